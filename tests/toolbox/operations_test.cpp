@@ -259,7 +259,8 @@ DEVICE_TEST("operations stay right at extreme values") {
   CHECK(absolute_error(values_of(nn::layer_norm(nn::upload<256, float>(device, offset), row, row)),
                        layer_norm_of(offset, ones)) <= 1e-2);
 
-  CHECK(relative_error({nn::norm(nn::upload<1, float>(device, Values(100, 1e30)))}, {1e31}) <= 1e-7);
+  for (const double size : {0x1p-100, 0x1p-64, 1.0, 0x1p100})
+    CHECK(nn::norm(nn::upload<1, float>(device, Values(2500, size))) == 50 * size);
   for (const double size : {1e-300, 0x1p-401, 0x1p399, 1e300})
     CHECK(relative_error({nn::norm(nn::upload<1>(device, Values{1.5 * size, 2 * size, 6 * size}))},
                          {6.5 * size}) <= 1e-15);

@@ -47,9 +47,10 @@ struct Float16 {
     const std::uint32_t odd = (size >> dropped_bits) & 1U;
     const std::uint32_t normal =
         (size - exponent_shift + (1U << (dropped_bits - 1)) - 1 + odd) >> dropped_bits;
-    const std::uint32_t narrow =
-        choose(size > 0x7f800000U, 0x7fffU,
-               choose(size < smallest_normal, small, normal < infinity ? normal : infinity));
+    const std::uint32_t number =
+        has_floats_range ? normal
+                         : choose(size < smallest_normal, small, normal < infinity ? normal : infinity);
+    const std::uint32_t narrow = choose(size > 0x7f800000U, 0x7fffU, number);
     bits = static_cast<std::uint16_t>(((wide >> 16) & 0x8000U) | narrow);
 #endif
   }
@@ -60,6 +61,7 @@ struct Float16 {
     if constexpr (FractionBits == 10) asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
 #else
+    if constexpr (has_floats_range) return same_bits<float>(std::uint32_t{bits} << 16);
     const std::uint32_t size = bits & 0x7fffU;
     std::uint32_t wide = (size << dropped_bits) + exponent_shift;
     if (size >= infinity) {
@@ -83,6 +85,7 @@ struct Float16 {
   // As bits of a float: the gap between the two exponent biases, and our smallest normal number.
   static constexpr std::uint32_t exponent_shift = (128 - (1U << (14 - FractionBits))) << 23;
   static constexpr std::uint32_t smallest_normal = exponent_shift + (1U << 23);
+  static constexpr bool has_floats_range = exponent_shift == 0;
 };
 
 }  // namespace detail

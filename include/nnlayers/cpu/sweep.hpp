@@ -75,15 +75,15 @@ auto along_row(const F& f, const Piece<R>& piece, Index row, std::integer_sequen
   };
 }
 
-// Reduces one row of a piece through `Lanes` partial results, so that no step waits for the one before.
+// Reduces one row of a piece, from `column` on, through `Lanes` partial results, so that no step waits for
+// the one before.
 template <int Lanes, int Inputs, class Reduction, class R>
-auto fold_row(const Reduction& reduction, const Piece<R>& piece, Index row) {
+auto fold_row(const Reduction& reduction, const Piece<R>& piece, Index row, Index column = 0) {
   using Partial = decltype(reduction.identity);
   const auto mapped = along_row(reduction.map, piece, row, std::make_integer_sequence<int, Inputs>{});
   const Index count = piece.positions.columns;
   Partial total = reduction.identity;
-  Index column = 0;
-  if (count >= 2 * Lanes) {
+  if (count - column >= 2 * Lanes) {
     Partial partials[Lanes];
     for (Partial& partial : partials) partial = total;
     for (; column + Lanes <= count; column += Lanes) {

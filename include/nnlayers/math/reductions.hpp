@@ -21,7 +21,11 @@ struct Reduction {
 
 // Sums are in f64, in which no f32 product overflows and a long sum keeps its digits.
 struct WideMagnitude {
-  NNL_HOST_DEVICE double operator()(double x) const { return math::abs(x); }
+  template <class T>
+  NNL_HOST_DEVICE static T of(T x) {
+    return math::abs(x);
+  }
+  NNL_HOST_DEVICE double operator()(double x) const { return of(x); }
 };
 
 struct WideProduct {
@@ -29,7 +33,11 @@ struct WideProduct {
 };
 
 struct WideSquare {
-  NNL_HOST_DEVICE double operator()(double x) const { return x * x; }
+  template <class T>
+  NNL_HOST_DEVICE static T of(T x) {
+    return x * x;
+  }
+  NNL_HOST_DEVICE double operator()(double x) const { return of(x); }
 };
 
 using SumOfMagnitudes = Reduction<double, WideMagnitude, Plus>;

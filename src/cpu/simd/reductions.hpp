@@ -13,6 +13,31 @@ NNL_INLINE auto partial_of_row(const Reduction& reduction, const Piece<R>& piece
   return fold_row<4 * lanes<f64>, inputs>(reduction, piece, row);
 }
 
+// Widening every element would bound these sums. Their terms cannot cancel, so short runs lose little in f32,
+// and the row is summed again only if it left f32's range.
+template <class Map, class Finish>
+  requires std::is_same_v<Map, ops::WideMagnitude> || std::is_same_v<Map, ops::WideSquare>
+NNL_INLINE double partial_of_row(const ops::Reduction<double, Map, ops::Plus, Finish>& reduction,
+                                 const Piece<f32>& piece, Index row) {
+  constexpr Index run = Index{32} * lanes<f32>;
+  const f32* const x = piece.x[0].row(row);
+  const Index width = piece.positions.columns;
+  const Index whole = width / run * run;
+  double total = 0;
+  for (Index first = 0; first < whole; first += run) {
+    Vector<f32> sums[4];
+    NNL_UNROLL
+    for (int i = 0; i < run / lanes<f32>; ++i) {
+      __builtin_prefetch(x + smaller(first + 2 * run, whole - run) + i * lanes<f32>);
+      const Vector<f32> term = Map::of(load(x + first + i * lanes<f32>));
+      sums[i % 4] = i < 4 ? term : sums[i % 4] + term;
+    }
+    total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  }
+  const bool in_range = total > 0x1p-60 && total < std::numeric_limits<double>::infinity();
+  return (in_range ? total : 0) + fold_row<4 * lanes<f64>, 1>(reduction, piece, row, in_range ? whole : 0);
+}
+
 // A contest has no such loop. One pass finds the winning score, and a second stops where that first comes.
 template <ops::Contest Kind, class R>
 NNL_INLINE auto partial_of_row(const ops::WinningPosition<Kind, R>& contest, const Piece<R>& piece,

@@ -73,6 +73,10 @@ TEST_CASE("a bad cell is refused with its line and column, or dropped or filled 
   const auto filled = read(gaps, {.targets = {"y"}, .missing = nn::Missing::fill});
   CHECK(filled.inputs.values == Values{1, 0, 1, 3, 1, 0, 5, 0, 0, 3, 1, 0});
   CHECK(filled.lines == std::vector<nn::Index>{2, 4, 5, 6});
+
+  // A word above the numbers is no label.
+  const auto late = read("x,y\noops,1\n4,2\n6,3\n", {.targets = {"y"}, .missing = nn::Missing::fill});
+  CHECK(late.inputs.values == Values{5, 4, 6});
 }
 
 TEST_CASE("an ambiguous table is refused with its cause, and read once that is settled") {

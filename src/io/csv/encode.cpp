@@ -15,17 +15,25 @@ constexpr Index most_values = Index{1} << 32;
 // Reads one row's cells. A number or a label's index comes back; nothing, for a cell to drop or fill.
 struct RowReader {
   const CsvLayout& layout;
-  char decimal;
+  const Survey& found;
   Missing missing;
   double largest;
-  const std::vector<std::string_view>& cells;
-  Index line;
+  DataRows& text_rows;  // moved on only when a cell's text is needed
+  Index row;
 
   std::optional<double> read(const Column& column) const {
+    const std::vector<double>& readings = found.readings[static_cast<std::size_t>(column.position)];
+    const auto at = static_cast<std::size_t>(row);
+    return at < readings.size() && std::abs(readings[at]) <= largest ? readings[at] : read_text(column);
+  }
+
+  std::optional<double> read_text(const Column& column) const {
+    while (text_rows.count() <= row)
+      layout.input().require(text_rows.next(), "the file changed while it was being read");
     const auto position = static_cast<std::size_t>(column.position);
-    const std::string_view text = cells[position];
+    const std::string_view text = text_rows.cell(position);
     const auto refuse = [&](const auto&... why) {
-      layout.input().fail(layout.place(line, position), ": ", in_quotes(text), why...);
+      layout.input().fail(layout.place(text_rows.line(), position), ": ", in_quotes(text), why...);
     };
     const auto label = std::lower_bound(column.labels.begin(), column.labels.end(), text);
     if (label != column.labels.end() && *label == text)
@@ -34,8 +42,8 @@ struct RowReader {
     const Cell cell = read_cell(text, layout.format());
     if (column.labels.empty() && cell.kind == Cell::number) {
       // Never dropped: that would quietly lose every large number, or every fraction.
-      if (cell.mark != 0 && cell.mark != decimal) {
-        refuse(" does not use the file's decimal mark, ", in_quotes({&decimal, 1}),
+      if (cell.mark != 0 && cell.mark != found.decimal) {
+        refuse(" does not use the file's decimal mark, ", in_quotes({&found.decimal, 1}),
                "; write numbers with one mark and no thousands separators");
       }
       if (std::abs(cell.value) > largest) refuse(" is too large for f32");
@@ -87,34 +95,35 @@ void resize(Array<T>& array, Index rows, Index width) {
 
 template <class T>
 Table<T> encode(const CsvLayout& layout, const Survey& found, Schema schema, Missing missing) {
+  const Index rows = std::ssize(found.lines);
   Index input_width = 0;
   for (const Column& column : schema.inputs) input_width += std::max<Index>(1, std::ssize(column.labels));
   const Index target_width = std::ssize(schema.targets);
-  layout.input().require(input_width + target_width <= most_values / found.rows, found.rows, " rows of ",
+  layout.input().require(input_width + target_width <= most_values / rows, rows, " rows of ",
                          input_width + target_width, " values are past the limit of ", most_values,
                          " values; each label of an input takes a column");
   Table<T> table;
-  resize(table.inputs, found.rows, input_width);
-  resize(table.targets, found.rows, target_width);
-  table.lines.reserve(static_cast<std::size_t>(found.rows));
+  resize(table.inputs, rows, input_width);
+  resize(table.targets, rows, target_width);
+  table.lines.reserve(static_cast<std::size_t>(rows));
 
-  const Index short_rows = layout.for_each_row(missing, [&](const auto& cells, Index line) {
-    const RowReader reader{layout, found.decimal, missing, std::numeric_limits<T>::max(), cells, line};
-    const Index row = std::ssize(table.lines);
-    layout.input().require(row < found.rows, "the file changed while it was being read");
-    if (reader.write_inputs(schema.inputs, table.inputs.row(row)) &&
-        reader.write_targets(schema.targets, table.targets.row(row))) {
+  DataRows text_rows(layout, missing);
+  for (Index row = 0; const Index line : found.lines) {
+    const RowReader reader{layout, found, missing, std::numeric_limits<T>::max(), text_rows, row++};
+    const Index to = std::ssize(table.lines);
+    if (reader.write_inputs(schema.inputs, table.inputs.row(to)) &&
+        reader.write_targets(schema.targets, table.targets.row(to))) {
       table.lines.push_back(line);
     } else {
-      std::fill_n(table.inputs.row(row), input_width, T{0});
+      std::fill_n(table.inputs.row(to), input_width, T{0});
     }
-  });
+  }
 
   const Index kept = std::ssize(table.lines);
-  layout.input().require(kept > 0, "each of its ", found.rows, " rows has a missing or non-numeric cell");
+  layout.input().require(kept > 0, "each of its ", rows, " rows has a missing or non-numeric cell");
   resize(table.inputs, kept, input_width);
   resize(table.targets, kept, target_width);
-  table.dropped_rows = found.rows - kept + short_rows;
+  table.dropped_rows = rows - kept + found.short_rows;
   table.schema = std::move(schema);
   return table;
 }

@@ -4,7 +4,7 @@
 
 namespace nnlayers::detail {
 
-// The second pass over the rows: turns the schema's columns into numbers.
+// Turns the schema's columns into numbers.
 template <class T>
 Table<T> encode(const CsvLayout& layout, const Survey& found, Schema schema, Missing missing);
 

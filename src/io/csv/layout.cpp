@@ -175,11 +175,27 @@ std::string CsvLayout::place(Index line, std::size_t column) const {
               has_header_ ? " (" + in_quotes(name(column)) + ")" : "");
 }
 
-void CsvLayout::refuse_width(const CsvRows& rows) const {
-  input_.fail("line ", rows.line(), ", column ", std::min(rows.cells().size(), width()) + 1, ": the row has ",
-              rows.cells().size(), " cells between ", in_quotes({&delimiter_, 1}),
-              " but the table that begins on line ", first_line_, " has ", width(),
-              " columns; mend the row, or give the option `delimiter` or `skip_lines`");
+DataRows::DataRows(const CsvLayout& layout, Missing missing)
+    : layout_(layout), missing_(missing), rows_(layout.text_, layout.delimiter_, layout.first_line_ - 1) {
+  if (layout.has_header()) rows_.next();
+}
+
+bool DataRows::next() {
+  const std::size_t width = layout_.width();
+  for (; rows_.next(); ++short_rows_) {
+    const std::size_t cells = rows_.cells().size();
+    if (cells >= width && rows_.filled_width() <= width) {
+      ++count_;
+      return true;
+    }
+    if (missing_ == Missing::drop && cells < width) continue;
+    layout_.input().fail("line ", line(), ", column ", std::min(cells, width) + 1, ": the row has ", cells,
+                         " cells between ", in_quotes({&layout_.delimiter_, 1}),
+                         " but the table that begins on line ", layout_.first_line_, " has ", width,
+                         " columns; mend the row, or give the option `delimiter` or `skip_lines`");
+  }
+  layout_.input().require(rows_.problem().empty(), rows_.problem());
+  return false;
 }
 
 }  // namespace nnlayers::detail

@@ -35,27 +35,8 @@ class CsvLayout {
   // "line 5, column 3 ('mass')", both counted from 1.
   std::string place(Index line, std::size_t column) const;
 
-  // Calls `visit(cells, line)` on each row of data. Returns how many short rows `Missing::drop` left out.
-  template <class Visit>
-  Index for_each_row(Missing missing, Visit visit) const {
-    CsvRows rows(text_, delimiter_, first_line_ - 1);
-    if (has_header_) rows.next();
-    Index short_rows = 0;
-    while (rows.next()) {
-      if (rows.cells().size() >= width() && rows.filled_width() <= width()) {
-        visit(rows.cells(), rows.line());
-      } else if (missing == Missing::drop && rows.cells().size() < width()) {
-        ++short_rows;
-      } else {
-        refuse_width(rows);
-      }
-    }
-    input_.require(rows.problem().empty(), rows.problem());
-    return short_rows;
-  }
-
  private:
-  [[noreturn]] void refuse_width(const CsvRows& rows) const;
+  friend class DataRows;
 
   const Input& input_;
   const CsvFormat& format_;
@@ -65,6 +46,27 @@ class CsvLayout {
   bool has_header_ = false;
   std::vector<std::string> names_;
   std::multimap<std::string_view, std::size_t> positions_;
+};
+
+// A table's rows of data, in order.
+class DataRows {
+ public:
+  DataRows(const CsvLayout& layout, Missing missing);
+
+  // False after the last. Throws at a row that cannot be read.
+  bool next();
+
+  std::string_view cell(std::size_t column) const { return rows_.cells()[column]; }
+  Index line() const { return rows_.line(); }
+  Index count() const { return count_; }            // so far
+  Index short_rows() const { return short_rows_; }  // that `Missing::drop` has left out
+
+ private:
+  const CsvLayout& layout_;
+  Missing missing_;
+  CsvRows rows_;
+  Index count_ = 0;
+  Index short_rows_ = 0;
 };
 
 }  // namespace nnlayers::detail

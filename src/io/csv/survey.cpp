@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <limits>
 #include <map>
 
 #include "../text.hpp"
@@ -11,6 +13,7 @@ namespace nnlayers::detail {
 namespace {
 
 constexpr std::size_t most_labels = 4096;
+constexpr double unread = std::numeric_limits<double>::quiet_NaN();
 
 // Counts one sort of cell, and keeps the first for a message.
 struct Sightings {
@@ -49,6 +52,10 @@ class DecimalEvidence {
     return '.';
   }
 
+  bool all_agree_with(char decimal) const {
+    return sure_[decimal != ','].count + unsure_[decimal != ','].count == 0;
+  }
+
  private:
   std::array<Sightings, 2> sure_;  // points, then commas
   std::array<Sightings, 2> unsure_;
@@ -69,13 +76,20 @@ class ColumnSurvey {
 
   void add(const CsvLayout& layout, std::string_view text, Index line, DecimalEvidence& decimals) {
     const Cell cell = read_cell(text, layout.format());
+    readings_.push_back(unread);
     if (cell.kind == Cell::missing) return;
     if (cell.kind == Cell::word || request_.holds == ColumnRequest::labels) {
       words_.add(line, request_.position, text);
-      if (labels_.size() <= most_labels && !labels_.contains(text)) labels_.emplace(text, line);
+      auto label = labels_.find(text);
+      if (label == labels_.end() && labels_.size() <= most_labels)
+        label = labels_.emplace(text, FirstSeen{line, labels_.size()}).first;
+      if (label != labels_.end() && numbers_.count == 0)
+        readings_.back() = static_cast<double>(label->second.order);
     } else if (cell.kind == Cell::formatted) {
       formatted_.add(line, request_.position, text);
     } else {
+      if (numbers_.count == 0) std::ranges::fill(readings_, unread);  // any words so far were no labels
+      readings_.back() = cell.value;
       numbers_.add(line, request_.position, text);
       const auto count = static_cast<double>(numbers_.count);
       mean_ += cell.value / count - mean_ / count;
@@ -83,7 +97,7 @@ class ColumnSurvey {
     }
   }
 
-  // A few stray cells in a column of numbers are left for the second pass, which refuses, drops or fills
+  // A few stray cells in a column of numbers are left for `encode`, which refuses, drops or fills
   // them.
   Column decide(const CsvLayout& layout) const {
     Column column{layout.name(request_.position), static_cast<Index>(request_.position), {}, mean_};
@@ -102,15 +116,31 @@ class ColumnSurvey {
       input.fail(words_.describe(layout), " is one of over ", most_labels,
                  " different labels, which is the limit; list the column under `ignore`");
     }
-    for (const auto& [label, line] : labels_) {
-      require_utf8(layout, label, layout.place(line, request_.position));
+    for (const auto& [label, seen] : labels_) {
+      require_utf8(layout, label, layout.place(seen.line, request_.position));
       column.labels.push_back(label);
     }
     if (request_.holds == ColumnRequest::unknown) require_one_spelling(layout);
     return column;
   }
 
+  // See Survey::readings. `column` is what `decide` gave.
+  std::vector<double> take_readings(const Column& column) {
+    if (column.labels.empty()) return numbers_.count > 0 ? std::move(readings_) : std::vector<double>{};
+    std::vector<double> indices(labels_.size());
+    for (double index = 0; const auto& [label, seen] : labels_) indices[seen.order] = index++;
+    for (double& reading : readings_) {
+      if (!std::isnan(reading)) reading = indices[static_cast<std::size_t>(reading)];
+    }
+    return std::move(readings_);
+  }
+
  private:
+  struct FirstSeen {
+    Index line;
+    std::size_t order;  // among the column's labels
+  };
+
   static void require_utf8(const CsvLayout& layout, std::string_view text, std::string_view place) {
     if (!is_utf8(text))
       layout.input().fail(place, ": ", in_quotes(text), " is not UTF-8; save the file as UTF-8");
@@ -118,10 +148,10 @@ class ColumnSurvey {
 
   void require_one_spelling(const CsvLayout& layout) const {
     std::map<std::string, std::string_view> spellings;
-    for (const auto& [label, line] : labels_) {
+    for (const auto& [label, seen] : labels_) {
       if (const auto [other, fresh] = spellings.emplace(plain_spelling(label), label); !fresh) {
-        layout.input().fail(layout.place(line, request_.position), ": ", in_quotes(label), " is also spelt ",
-                            in_quotes(other->second),
+        layout.input().fail(layout.place(seen.line, request_.position), ": ", in_quotes(label),
+                            " is also spelt ", in_quotes(other->second),
                             "; use one, or list the column under `labels` to keep both");
       }
     }
@@ -131,7 +161,8 @@ class ColumnSurvey {
   Sightings words_;
   Sightings formatted_;
   Sightings numbers_;
-  std::map<std::string, Index, std::less<>> labels_;  // with the line that each is first on
+  std::map<std::string, FirstSeen, std::less<>> labels_;
+  std::vector<double> readings_;  // numbers or, while there are none, the `order` of labels
   double mean_ = 0;
 };
 
@@ -141,14 +172,20 @@ Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& request
   std::vector<ColumnSurvey> columns(requests.begin(), requests.end());
   DecimalEvidence decimals;
   Survey found{};
-  layout.for_each_row(missing, [&](const std::vector<std::string_view>& cells, Index line) {
+  DataRows rows(layout, missing);
+  while (rows.next()) {
     for (std::size_t i = 0; i < columns.size(); ++i)
-      columns[i].add(layout, cells[requests[i].position], line, decimals);
-    ++found.rows;
-  });
-  layout.input().require(found.rows > 0, "it has a header but no whole rows");
+      columns[i].add(layout, rows.cell(requests[i].position), rows.line(), decimals);
+    found.lines.push_back(rows.line());
+  }
+  layout.input().require(rows.count() > 0, "it has a header but no whole rows");
+  found.short_rows = rows.short_rows();
   for (const ColumnSurvey& column : columns) found.columns.push_back(column.decide(layout));
   found.decimal = decimals.decide(layout);
+  found.readings.resize(layout.width());
+  if (!decimals.all_agree_with(found.decimal)) return found;
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    found.readings[requests[i].position] = columns[i].take_readings(found.columns[i]);
   return found;
 }
 

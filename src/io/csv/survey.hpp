@@ -15,10 +15,14 @@ struct ColumnRequest {
 struct Survey {
   std::vector<Column> columns;  // one for each request
   char decimal;
-  Index rows;
+  std::vector<Index> lines;  // of each row
+  Index short_rows;
+  // By position in the file, then by row: a cell's number or its label's index. NaN, or no entry at all,
+  // means that its text must be read again.
+  std::vector<std::vector<double>> readings;
 };
 
-// A first pass over the rows: finds each column's labels or mean, and the file's decimal mark.
+// Reads the rows, and finds each column's labels or mean and the file's decimal mark.
 Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& requests, Missing missing);
 
 }  // namespace nnlayers::detail

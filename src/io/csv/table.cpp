@@ -1,4 +1,4 @@
-// Chooses a file's columns, from options or from a schema, and runs the two passes over its rows.
+// Chooses a file's columns, from options or from a schema, then surveys and encodes its rows.
 
 #include <nnlayers/io/table.hpp>
 
@@ -98,8 +98,12 @@ Table<T> read_new_rows(const Source& source, const Schema& schema, const NewRowO
       here.inputs[i].position = static_cast<Index>(position);
       if (here.inputs[i].labels.empty()) numeric.push_back({position, detail::ColumnRequest::numbers});
     }
-    return detail::encode<T>(layout, survey(layout, numeric, options.missing), std::move(here),
-                             options.missing);
+    detail::Survey found = survey(layout, numeric, options.missing);
+    // A schema may name one column twice, as numbers and as labels.
+    for (const Column& column : here.inputs) {
+      if (!column.labels.empty()) found.readings[static_cast<std::size_t>(column.position)].clear();
+    }
+    return detail::encode<T>(layout, found, std::move(here), options.missing);
   });
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <optional>
 
 namespace nnlayers {
 namespace detail {
@@ -11,17 +10,19 @@ namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
-std::optional<double> parse_number(std::string_view text) {
+// A finite number, or `no_number`.
+double parse_number(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(value)) return {};
+  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(value)) return no_number;
   return value;
 }
 
 bool begins_like_a_quantity(std::string_view text) {
-  for (const std::string_view sign :
-       {"'", "=\"", "(", "<", ">", "-", "+", "−", "$", "€", "£", "¥", " ", "-", "."}) {
+  static constexpr std::string_view signs[] = {"'", "=\"", "(", "<", ">", "-", "+", "−",
+                                               "$", "€",   "£", "¥", " ", "-", "."};
+  for (const std::string_view sign : signs) {
     if (text.starts_with(sign)) text.remove_prefix(sign.size());
   }
   return !text.empty() && is_digit(text.front());
@@ -49,18 +50,18 @@ Cell read_cell(std::string_view text, const CsvFormat& format) {
   const auto* mark = std::ranges::find_if(text, [](char c) { return c == '.' || c == ','; });
   const auto mark_at = static_cast<std::size_t>(mark - text.begin());
   const bool has_comma = mark != text.end() && *mark == ',';
-  const auto value =
+  const double value =
       has_comma ? parse_number(std::string(text).replace(mark_at, 1, 1, '.')) : parse_number(text);
-  if (!value) return {begins_like_a_quantity(text) ? Cell::formatted : Cell::word};
-  if (mark == text.end()) return {Cell::number, *value};
-  return {Cell::number, *value, *mark, may_be_thousands(text, mark_at)};
+  if (std::isnan(value)) return {begins_like_a_quantity(text) ? Cell::formatted : Cell::word};
+  if (mark == text.end()) return {Cell::number, value};
+  return {Cell::number, value, *mark, may_be_thousands(text, mark_at)};
 }
 
 }  // namespace detail
 
 std::string csv_cell(std::string_view text) {
   const std::string_view visible = detail::trim(text);
-  const bool formula = visible.find_first_of("=+-@\t\r") == 0 && !detail::parse_number(text);
+  const bool formula = visible.find_first_of("=+-@\t\r") == 0 && std::isnan(detail::parse_number(text));
   std::string cell = std::string(formula ? "'" : "").append(text);
   if (visible == text && text.find_first_of(",;\t\"\r\n") == std::string_view::npos) return cell;
   std::string quoted = "\"";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string_view>
 
 #include <nnlayers/io/table.hpp>
@@ -8,6 +9,8 @@ namespace nnlayers::detail {
 
 // Without the spaces at either end, no-break spaces too.
 std::string_view trim(std::string_view text);
+
+inline constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
 
 // What a cell's text is, before its column's kind and the file's decimal mark are known.
 struct Cell {

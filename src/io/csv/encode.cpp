@@ -12,7 +12,7 @@ namespace {
 
 constexpr Index most_values = Index{1} << 32;
 
-// Reads one row's cells. A number or a label's index comes back; nothing, for a cell to drop or fill.
+// Reads one row's cells. A number or a label's index comes back; NaN, for a cell to drop or fill.
 struct RowReader {
   const CsvLayout& layout;
   const Survey& found;
@@ -21,13 +21,13 @@ struct RowReader {
   DataRows& text_rows;  // moved on only when a cell's text is needed
   Index row;
 
-  std::optional<double> read(const Column& column) const {
+  double read(const Column& column) const {
     const std::vector<double>& readings = found.readings[static_cast<std::size_t>(column.position)];
     const auto at = static_cast<std::size_t>(row);
     return at < readings.size() && std::abs(readings[at]) <= largest ? readings[at] : read_text(column);
   }
 
-  std::optional<double> read_text(const Column& column) const {
+  double read_text(const Column& column) const {
     while (text_rows.count() <= row)
       layout.input().require(text_rows.next(), "the file changed while it was being read");
     const auto position = static_cast<std::size_t>(column.position);
@@ -55,19 +55,19 @@ struct RowReader {
                                         : " is not one of the labels " + listing(column.labels),
              "; mend it, or set `missing` to drop or fill");
     }
-    return {};
+    return no_number;
   }
 
   // These two write to zeroed memory, and return whether the row is kept.
   template <class T>
   bool write_inputs(const std::vector<Column>& columns, T* to) const {
     for (const Column& column : columns) {
-      const std::optional<double> value = read(column);
-      if (!value && missing == Missing::drop) return false;
+      const double value = read(column);
+      if (std::isnan(value) && missing == Missing::drop) return false;
       if (column.labels.empty()) {
-        *to++ = static_cast<T>(value.value_or(column.mean));
+        *to++ = static_cast<T>(std::isnan(value) ? column.mean : value);
       } else {
-        if (value) to[static_cast<Index>(*value)] = 1;
+        if (!std::isnan(value)) to[static_cast<Index>(value)] = 1;
         to += column.labels.size();
       }
     }
@@ -77,9 +77,9 @@ struct RowReader {
   template <class T>
   bool write_targets(const std::vector<Column>& columns, T* to) const {
     for (const Column& column : columns) {
-      const std::optional<double> value = read(column);
-      if (!value) return false;
-      *to++ = static_cast<T>(*value);
+      const double value = read(column);
+      if (std::isnan(value)) return false;
+      *to++ = static_cast<T>(value);
     }
     return true;
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <map>
 
 #include "../text.hpp"
@@ -13,7 +12,6 @@ namespace nnlayers::detail {
 namespace {
 
 constexpr std::size_t most_labels = 4096;
-constexpr double unread = std::numeric_limits<double>::quiet_NaN();
 
 // Counts one sort of cell, and keeps the first for a message.
 struct Sightings {
@@ -76,7 +74,7 @@ class ColumnSurvey {
 
   void add(const CsvLayout& layout, std::string_view text, Index line, DecimalEvidence& decimals) {
     const Cell cell = read_cell(text, layout.format());
-    readings_.push_back(unread);
+    readings_.push_back(no_number);
     if (cell.kind == Cell::missing) return;
     if (cell.kind == Cell::word || request_.holds == ColumnRequest::labels) {
       words_.add(line, request_.position, text);
@@ -88,7 +86,7 @@ class ColumnSurvey {
     } else if (cell.kind == Cell::formatted) {
       formatted_.add(line, request_.position, text);
     } else {
-      if (numbers_.count == 0) std::ranges::fill(readings_, unread);  // any words so far were no labels
+      if (numbers_.count == 0) std::ranges::fill(readings_, no_number);  // any words so far were no labels
       readings_.back() = cell.value;
       numbers_.add(line, request_.position, text);
       const auto count = static_cast<double>(numbers_.count);

@@ -71,6 +71,11 @@ class Pieces {
     // A copy that stages either side has nothing more to do.
     const bool staging_copies = sweep_.only_copies && staged_ > 0;
     for (int i = 0; i < sweep_.count; ++i) {
+      if (i == 0 && keeps_column()) {
+        const Strided<const R> column(static_cast<const R*>(sweep_.x[0].data), sweep_.x[0]);
+        piece.x[0] = {&column(rows.first, 0), rows.count, 1, column.row_stride};
+        continue;
+      }
       const bool is_staged = needs_staging<R>(sweep_.x[i]);
       const Matrix<R> placed = staging_copies && is_staged ? piece.y : place(sweep_.x[i]);
       if (is_staged) kernels_.stage(placed, part_of(sweep_.x[i], rows, columns));
@@ -82,6 +87,10 @@ class Pieces {
   }
 
  private:
+  bool keeps_column() const {
+    return sweep_.spreads_column && sweep_.x[0].column_stride == 0 &&
+           sweep_.x[0].type == ElementTypes::position_of<R>;
+  }
   Index room() const { return round_up(rows_ * columns_, line); }
 
   const Sweep& sweep_;

@@ -143,7 +143,7 @@ void check_reductions(const Device& device, std::initializer_list<Size> sizes) {
 template <class T, class Device>
 void check_products(const Device& device) {
   for (const Index depth : {0, 1, 37}) {
-    for_each_matrix({{1, 21}, {21, 1}, {19, 24}, {0, 3}}, [&](Size size, Lying way) {
+    for_each_matrix({{1, 277}, {21, 1}, {19, 24}, {0, 3}}, [&](Size size, Lying way) {
       const Values a = exact_values(size.rows * depth, 1);
       const Values b = exact_values(depth * size.columns, 2);
       const Values want = depth == 0
@@ -282,6 +282,13 @@ DEVICE_TEST("conversion rounds to nearest, and widening is exact") {
   CHECK(values_of(nn::convert<nn::f64>(narrow)) == values_of(narrow));
   CHECK(values_of(nn::convert<nn::f64>(nn::transposed(narrow))) ==
         reference::transposed(values_of(narrow), 24));
+
+  // Ties go to the even neighbour, which past the largest number is infinity.
+  const auto edges =
+      nn::upload<1, float>(device, Values{0x1.01p0, -0x1.03p0, 0x1.ffp127, -infinity, not_a_number});
+  const Values rounded = values_of(nn::convert<nn::bf16>(edges));
+  CHECK(Values(rounded.begin(), rounded.end() - 1) == Values{1, -0x1.04p0, infinity, -infinity});
+  CHECK(std::isnan(rounded.back()));
 }
 
 DEVICE_TEST("users' functors, broadcasts, overlaps and other devices") {

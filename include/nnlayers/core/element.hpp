@@ -39,19 +39,21 @@ struct Float16 {
 #else
     const auto wide = same_bits<std::uint32_t>(value);
     const std::uint32_t size = wide & 0x7fffffffU;
-    // Both cases are worked out and one is chosen, so that a loop of these vectorises. For a small number,
-    // adding one whose last place is our smallest step makes the hardware do the rounding.
-    constexpr std::uint32_t anchor = smallest_normal + (dropped_bits << 23);
-    const std::uint32_t small =
-        same_bits<std::uint32_t>(same_bits<float>(size) + same_bits<float>(anchor)) - anchor;
-    const std::uint32_t odd = (size >> dropped_bits) & 1U;
-    const std::uint32_t normal =
-        (size - exponent_shift + (1U << (dropped_bits - 1)) - 1 + odd) >> dropped_bits;
-    const std::uint32_t number =
-        has_floats_range ? normal
-                         : choose(size < smallest_normal, small, normal < infinity ? normal : infinity);
-    const std::uint32_t narrow = choose(size > 0x7f800000U, 0x7fffU, number);
-    bits = static_cast<std::uint16_t>(((wide >> 16) & 0x8000U) | narrow);
+    const std::uint32_t rounding = (1U << (dropped_bits - 1)) - 1 + ((wide >> dropped_bits) & 1U);
+    // Every case is worked out and one is chosen, so that a loop of these vectorises.
+    const bool is_nan = static_cast<std::int32_t>(size) > 0x7f800000;
+    if constexpr (has_floats_range) {
+      bits = static_cast<std::uint16_t>(choose(is_nan, wide | 0x7fff0000U, wide + rounding) >> 16);
+    } else {
+      // For a small number, adding one whose last place is our smallest step makes the hardware round.
+      constexpr std::uint32_t anchor = smallest_normal + (dropped_bits << 23);
+      const std::uint32_t small =
+          same_bits<std::uint32_t>(same_bits<float>(size) + same_bits<float>(anchor)) - anchor;
+      const std::uint32_t normal = (size - exponent_shift + rounding) >> dropped_bits;
+      const std::uint32_t narrow = choose(
+          is_nan, 0x7fffU, choose(size < smallest_normal, small, normal < infinity ? normal : infinity));
+      bits = static_cast<std::uint16_t>(((wide >> 16) & 0x8000U) | narrow);
+    }
 #endif
   }
 

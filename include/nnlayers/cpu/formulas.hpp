@@ -35,6 +35,12 @@ struct EachElement {
   void operator()(const auto& row) const { row.set(f); }
 };
 
+// Whether a formula's kernel takes a first input of one column, as the same in every column.
+template <class Formula>
+inline constexpr bool spreads_column = false;
+template <class F, int Inputs>
+inline constexpr bool spreads_column<EachElement<F, Inputs>> = Inputs > 1;
+
 template <class R>
 using RowFormulas =
     TypeList<ops::SoftmaxRow, ops::SoftmaxRowSlopes, ops::LayerNormRow<R>, ops::LayerNormRowSlopes<R>,

@@ -20,6 +20,7 @@ struct OperationKernels {
       const EachElement<F, Count> formula{f};
       Sweep sweep(x, y);
       sweep.only_copies = std::is_same_v<F, ops::Same>;
+      sweep.spreads_column = spreads_column<EachElement<F, Count>>;
       Sweeps<R>::run(device, sweep, which, &formula);
     } else {
       for_each_piece<R>(device, Sweep(x, y), [&](const Piece<R>& piece) {

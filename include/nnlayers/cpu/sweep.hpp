@@ -49,6 +49,7 @@ struct Sweep {
   int count;
   bool whole_rows = false;
   bool only_copies = false;
+  bool spreads_column = false;  // see formulas.hpp
 };
 
 template <class R>

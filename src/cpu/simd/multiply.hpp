@@ -156,6 +156,13 @@ template <class Math, int Vectors, class R = typename Math::Word>
   if (row < rows) multiply_tile<Math, 1, Vectors>(p, row);
 }
 
+inline constexpr int long_vectors = 8;
+
+template <class Math, class R = typename Math::Word>
+[[gnu::flatten, gnu::noinline]] void multiply_long_row(const Product<R>& p) {
+  multiply_tile<Math, 1, long_vectors>(p, 0);
+}
+
 // Copies a panel of b, so that its rows are whole, aligned and adjacent vectors.
 template <class R>
 void copy_panel(Product<R>& p, R* room) {
@@ -181,14 +188,21 @@ void multiply(const Product<R>& whole) {
     p.depth = smaller(depth, whole.depth - k);
     p.write = k == 0 ? whole.write : Write::add;
     p.activation = ends ? whole.activation : Fused::identity;
-    for (Index column = 0; column < whole.c.columns; column += panel_columns<R>) {
+    for (Index column = 0; column < whole.c.columns; column += p.c.columns) {
+      // One row of sums leaves registers for more columns, where b has them side by side.
+      const bool is_long = whole.c.rows == 1 && whole.b.column_step == 1 && !Math::pairs &&
+                           whole.c.columns - column >= long_vectors * lanes<R>;
       p.b = whole.b;
       p.b.data += column * p.b.column_step + k * p.b.depth_step;
       p.c.data = whole.c.data + column;
-      p.c.columns = smaller(panel_columns<R>, whole.c.columns - column);
+      p.c.columns = is_long ? long_vectors * lanes<R> : smaller(panel_columns<R>, whole.c.columns - column);
       p.bias = k == 0 && whole.bias ? whole.bias + column : nullptr;
       p.activated.data = whole.activated.data ? whole.activated.data + column : nullptr;
       p.words.data = ends && whole.words.data ? whole.words.data + column / 2 : nullptr;
+      if (is_long) {
+        multiply_long_row<Math>(p);
+        continue;
+      }
       if (scattered || (!p.b.padded && p.c.columns % lanes<R> != 0)) copy_panel(p, room);
       multiply_panel<Math, panel_vectors>(p);
     }

@@ -13,6 +13,26 @@ NNL_INLINE auto partial_of_row(const Reduction& reduction, const Piece<R>& piece
   return fold_row<4 * lanes<f64>, inputs>(reduction, piece, row);
 }
 
+// The compiler's own loop would load whole vectors and then split them, which takes longer than widening
+// them.
+NNL_INLINE double partial_of_row(const ops::SumOfProducts& reduction, const Piece<f32>& piece, Index row) {
+  constexpr int run = 8 * lanes<f64>;
+  const auto widened = [&](int input, Index column) {
+    Native<f32, lanes<f64>> narrow;
+    std::memcpy(&narrow, &piece.x[input](row, column), sizeof narrow);
+    return __builtin_convertvector(narrow, Native<f64, lanes<f64>>);
+  };
+  const Index whole = piece.positions.columns / run * run;
+  Native<f64, lanes<f64>> sums[4] = {};
+  for (Index first = 0; first < whole; first += run) {
+    NNL_UNROLL
+    for (int i = 0; i < run; i += lanes<f64>)
+      sums[i / lanes<f64> % 4] += widened(0, first + i) * widened(1, first + i);
+  }
+  return sum_of_lanes(std::bit_cast<Vector<f64>>((sums[0] + sums[1]) + (sums[2] + sums[3]))) +
+         fold_row<2, 2>(reduction, piece, row, whole);
+}
+
 // Widening every element would bound these sums. Their terms cannot cancel, so short runs lose little in f32,
 // and the row is summed again only if it left f32's range.
 template <class Map, class Finish>

@@ -36,7 +36,7 @@ NNL_INLINE Vector<R> row_max(Index width, At at) {
 }
 
 // See math/row_formulas.hpp.
-template <class R, int... Input>
+template <class R, bool SpreadsFirst, int... Input>
 struct FormulaRow {
   using value_type = Vector<R>;
 
@@ -44,13 +44,14 @@ struct FormulaRow {
   std::array<const R*, sizeof...(Input)> x;
   Index width;
   R one_over_width;
+  Vector<R> first = SpreadsFirst ? Vector<R>(*x[0]) : Vector<R>(R(0));
 
   NNL_INLINE Vector<R> share() const { return Vector<R>(one_over_width); }
 
   template <class F>
   NNL_INLINE auto on_lanes(F f) const {
     return [&, f]([[maybe_unused]] Index i, [[maybe_unused]] auto part) {
-      return f(part.load(x[Input] + i)...);
+      return f((SpreadsFirst && Input == 0 ? first : part.load(x[Input] + i))...);
     };
   }
   template <class F>
@@ -71,12 +72,18 @@ template <class F, class R>
 [[gnu::flatten]] void each_row(const void* options, const Matrix<R>& y, const Matrix<const R>* x) {
   const F formula = *static_cast<const F*>(options);
   const R share = 1 / static_cast<R>(y.columns);
-  [&]<int... Input>(std::integer_sequence<int, Input...>) {
+  const auto run = [&]<bool Spreads, int... Input>(std::bool_constant<Spreads>,
+                                                   std::integer_sequence<int, Input...>) {
     for (Index i = 0; i < y.rows; ++i) {
-      const FormulaRow<R, Input...> row{y.row(i), {x[Input].row(i)...}, y.columns, share};
+      const FormulaRow<R, Spreads, Input...> row{y.row(i), {x[Input].row(i)...}, y.columns, share};
       formula(row);
     }
-  }(std::make_integer_sequence<int, F::inputs>{});
+  };
+  constexpr auto inputs = std::make_integer_sequence<int, F::inputs>{};
+  if constexpr (spreads_column<F>) {
+    if (x[0].columns == 1) return run(std::true_type{}, inputs);
+  }
+  run(std::false_type{}, inputs);
 }
 
 }  // namespace nnlayers::detail::cpu::NNL_SET

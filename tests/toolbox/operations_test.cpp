@@ -143,7 +143,7 @@ void check_reductions(const Device& device, std::initializer_list<Size> sizes) {
 template <class T, class Device>
 void check_products(const Device& device) {
   for (const Index depth : {0, 1, 37}) {
-    for_each_matrix({{1, 277}, {21, 1}, {19, 24}, {0, 3}}, [&](Size size, Lying way) {
+    for_each_matrix({{1, 21}, {1, 277}, {21, 1}, {19, 24}, {0, 3}}, [&](Size size, Lying way) {
       const Values a = exact_values(size.rows * depth, 1);
       const Values b = exact_values(depth * size.columns, 2);
       const Values want = depth == 0
@@ -259,6 +259,7 @@ DEVICE_TEST("operations stay right at extreme values") {
   CHECK(absolute_error(values_of(nn::layer_norm(nn::upload<256, float>(device, offset), row, row)),
                        layer_norm_of(offset, ones)) <= 1e-2);
 
+  CHECK(relative_error({nn::norm(nn::upload<1, float>(device, Values(100, 1e30)))}, {1e31}) <= 1e-7);
   for (const double size : {0x1p-100, 0x1p-64, 1.0, 0x1p100})
     CHECK(nn::norm(nn::upload<1, float>(device, Values(2500, size))) == 50 * size);
   for (const double size : {1e-300, 0x1p-401, 0x1p399, 1e300})

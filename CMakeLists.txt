@@ -33,6 +33,8 @@ set_target_properties(nnlayers PROPERTIES POSITION_INDEPENDENT_CODE ON)
 # A parent project with no build type still gets an optimised library.
 add_compile_options($<$<CONFIG:>:-O2>)
 target_compile_options(nnlayers PRIVATE $<$<CONFIG:>:-O2>)
+# Its checks for NaN must survive a parent project's -ffast-math.
+target_compile_options(nnlayers PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math>)
 
 nnlayers_link_package(Threads Threads::Threads)
 add_subdirectory(src/cpu)

@@ -1,7 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 target_sources(nnlayers PRIVATE ${sources})
-# The readers' NaN checks must survive a parent project's -ffast-math.
-set_source_files_properties(${sources} TARGET_DIRECTORY nnlayers PROPERTIES COMPILE_OPTIONS -fno-fast-math)
 
 nnlayers_header_library(nlohmann_json VERSION 3.10 TARGET nlohmann_json::nlohmann_json
                         GIT https://github.com/nlohmann/json.git TAG v3.12.0 INCLUDE include)

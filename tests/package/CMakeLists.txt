@@ -6,7 +6,8 @@ endif()
 set(same_flags "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
 
 add_script_test("find_package serves a C++ project" installed ${PROJECT_BINARY_DIR} OFF ${compilers} ${same_flags})
-add_script_test("FetchContent serves a C++ project" fetched on_cpu -DNNLAYERS_CUDA=OFF ${compilers})
+add_script_test("FetchContent serves a C++ project" fetched on_cpu -DNNLAYERS_CUDA=OFF ${compilers}
+                -DCMAKE_CXX_FLAGS=-ffast-math)  # as games and audio plug-ins often have it
 # Two installs at once would both write the build's manifest.
 set_tests_properties("find_package serves a C++ project" PROPERTIES RESOURCE_LOCK install)
 set_tests_properties("FetchContent serves a C++ project" PROPERTIES COST 100)

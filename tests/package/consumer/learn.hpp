@@ -8,8 +8,10 @@
 template <class Device>
 bool learns(const Device& device) {
   namespace nn = nnlayers;
-  constexpr std::string_view csv = "x,y\n-1,-1\n0,1\n1,3\n";
-  const auto table = nn::read_csv(std::vector(csv.begin(), csv.end()), {.targets = {"y"}});
+  constexpr std::string_view csv = "x,y\n-1,-1\n0,1\noops,5\n1,3\n";
+  const auto table =
+      nn::read_csv(std::vector(csv.begin(), csv.end()), {.targets = {"y"}, .missing = nn::Missing::drop});
+  if (table.dropped_rows != 1) return false;
   auto net = nn::build<nn::Sequential<nn::Linear<1, 1>>>(device);
   nn::Trainer trainer(net, nn::Mse{}, nn::Sgd{.learning_rate = 0.3});
   const auto history =

@@ -35,7 +35,7 @@ class Pieces {
       : sweep_(sweep), kernels_(kernels), staged_(needs_staging<R>(sweep.y) ? 1 : 0) {
     bool crosses = sweep.y.column_stride > 1;
     for (int i = 0; i < sweep.count; ++i) {
-      staged_ += needs_staging<R>(sweep.x[i]) ? 1 : 0;
+      staged_ += needs_staging<R>(sweep.x[i]) && !keeps_column(i) ? 1 : 0;
       crosses = crosses || sweep.x[i].column_stride > 1;
     }
     const Layout& all = sweep.positions;
@@ -71,7 +71,7 @@ class Pieces {
     // A copy that stages either side has nothing more to do.
     const bool staging_copies = sweep_.only_copies && staged_ > 0;
     for (int i = 0; i < sweep_.count; ++i) {
-      if (i == 0 && keeps_column()) {
+      if (keeps_column(i)) {
         const Strided<const R> column(static_cast<const R*>(sweep_.x[0].data), sweep_.x[0]);
         piece.x[0] = {&column(rows.first, 0), rows.count, 1, column.row_stride};
         continue;
@@ -87,8 +87,8 @@ class Pieces {
   }
 
  private:
-  bool keeps_column() const {
-    return sweep_.spreads_column && sweep_.x[0].column_stride == 0 &&
+  bool keeps_column(int input) const {
+    return input == 0 && sweep_.spreads_column && sweep_.x[0].column_stride == 0 &&
            sweep_.x[0].type == ElementTypes::position_of<R>;
   }
   Index room() const { return round_up(rows_ * columns_, line); }

@@ -290,6 +290,8 @@ DEVICE_TEST("conversion rounds to nearest, and widening is exact") {
   const Values rounded = values_of(nn::convert<nn::bf16>(edges));
   CHECK(Values(rounded.begin(), rounded.end() - 1) == Values{1, -0x1.04p0, infinity, -infinity});
   CHECK(std::isnan(rounded.back()));
+  const auto denormal = nn::convert<nn::bf16>(nn::upload<1, float>(device, Values{0x1p-130}));
+  CHECK(values_of(nn::convert<float>(denormal)) == Values{0x1p-130});
 }
 
 DEVICE_TEST("users' functors, broadcasts, overlaps and other devices") {

@@ -109,6 +109,54 @@ DEVICE_TEST("predict refuses unequal rows, and a moved-from network says so") {
   CHECK(mentions(error_of([&] { (void)net(x); }), {"moved from"}));
 }
 
+DEVICE_TEST("a network's trainer goes on with the weights that are assigned to it") {
+  auto net = nn::build<Model>(device);
+  auto other = nn::build<Model>(device, {.seed = 1});
+  nn::freeze<0>(net);
+  nn::Trainer trainer(net, nn::Mse{}, nn::Sgd{});
+  nn::Trainer others_trainer(other, nn::Mse{}, nn::Sgd{});
+  const auto x = random_batch<3>(device, 5);
+  const auto targets = random_batch<2>(device, 5);
+  const auto step_both = [&] {
+    trainer.step(x, targets);
+    others_trainer.step(x, targets);
+  };
+  net = other.clone();
+  step_both();
+  CHECK(values_of(net.parameters()) == values_of(other.parameters()));
+
+  const Values before = values_of(net.parameters());
+  std::swap(net, other);
+  others_trainer.step(x, targets);
+  CHECK(values_of(net.parameters()) != before);
+  CHECK(values_of(other.parameters()) == before);
+
+  other = std::move(net);
+  CHECK(mentions(error_of(step_both), {"step", "assigned over"}));
+  const Values moved = values_of(other.parameters());
+  others_trainer.step(x, targets);
+  CHECK(values_of(other.parameters()) != moved);
+}
+
+TEST_CASE("an evaluator follows its network through assignments") {
+  const nn::Cpu device;
+  const auto source = nn::build<Model>(device, {.seed = 1});
+  const auto output_of = [](const auto& evaluate) {
+    std::array<float, 2> out{};
+    evaluate(std::array{0.5F, -1.0F, 2.0F}, out);
+    return out;
+  };
+  auto net = nn::build<Model>(device);
+  const auto evaluate = net.evaluator();
+  net = source.clone();
+  CHECK(output_of(evaluate) == output_of(source.evaluator()));
+
+  auto holder = nn::build<Model>(device);
+  holder = std::move(net);
+  holder.set_parameters(Values(Model::parameter_count, 0.0));
+  CHECK(output_of(evaluate) == std::array{0.0F, 0.0F});
+}
+
 DEVICE_TEST("batches made by another device object may be used") {
   const auto net = nn::build<Model>(device);
   CHECK(values_of(net(random_batch<3>(Device{}, 50000))) == values_of(net(random_batch<3>(device, 50000))));

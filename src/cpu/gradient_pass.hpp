@@ -98,9 +98,10 @@ class GradientPass {
     if (gradients == nullptr) return total;
     const auto work = static_cast<double>(element_work * count * split_.tasks);
     device_.workers.run(device_.workers.split(work, split_.tasks), [&](Task task) {
-      stack_.for_parameters(task, [&](Range which) {
+      const auto add_up = [&](Range which) {
         sums.total(device_.arithmetic<R>(), which, gradients + which.first, write);
-      });
+      };
+      stack_.for_parameters(task, add_up, batch.scope);
     });
     return total;
   }

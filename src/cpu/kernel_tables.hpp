@@ -159,6 +159,7 @@ struct Layer : Stage {
   PackedWeight<R> weight = {};
   Matrix<R> backward_weight = {};  // the parameters themselves, unless they are rounded
   bool skips_zeros = false;        // one sample need not read the weights of inputs that are 0
+  bool frozen = false;
 };
 
 #define NNL_DECLARE_SET(set)                   \

@@ -72,7 +72,12 @@ Program<R>::~Program() = default;
 
 template <class R>
 void Program<R>::parameters_changed() {
-  stack_->change_parameters(update_split(device_.state(), *stack_), [](Range) {});
+  stack_->change_parameters(update_split(device_.state(), *stack_), [](Range) {}, Scope::all);
+}
+
+template <class R>
+void Program<R>::set_frozen(const FrozenParameters& frozen) {
+  stack_->set_frozen(frozen);
 }
 
 template <class R>
@@ -131,7 +136,9 @@ BatchLoss Program<R>::find_gradients(const LossCall<R>& loss, Matrix<const R> x,
   DeviceState& device = device_.state();
   const LossKernel<R> score = resolve(loss, device.formulas<R>().losses);
   const GradientPass<R> pass(device, *stack_, x.rows);
-  const double total = pass.run(whole_batch(x), gradients, Write::overwrite, [&](const Block<R>& block) {
+  Block<R> batch = whole_batch(x);
+  batch.scope = Scope::unfrozen;
+  const double total = pass.run(batch, gradients, Write::overwrite, [&](const Block<R>& block) {
     const Matrix<R> dy = stack_->output_gradient(block);
     const double sum = score(loss.loss, stack_->forward(block, true), rows_of(targets, block.rows), dy,
                              static_cast<R>(loss.mean_factor));

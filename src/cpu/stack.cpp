@@ -147,7 +147,10 @@ template <class R>
 void Stack<R>::backward(const Block<R>& block, Matrix<const R> dy, Matrix<R> dx) const {
   Dense<R> dense(math_, block.staging, block.rows.count, widest_);
   bool slope_applied = false;
-  for (std::size_t i = layers_.size(); i-- > 0;) {
+  // Below the first layer that wants a gradient, only dx needs any.
+  std::size_t lowest = 0;
+  while (dx.data == nullptr && lowest < layers_.size() && !is_in(block.scope, layers_[lowest])) ++lowest;
+  for (std::size_t i = layers_.size(); i-- > lowest;) {
     const Layer<R>& layer = layers_[i];
     const Matrix<R> own = delta(block, i);
     if (!slope_applied && !(layer.activation.is_identity() && dy.data == own.data)) {
@@ -155,10 +158,11 @@ void Stack<R>::backward(const Block<R>& block, Matrix<const R> dy, Matrix<R> dx)
     }
     dy = own;
     slope_applied = false;
-    if (layer.has_weight && (i > 0 || dx.data != nullptr)) {
+    if (layer.has_weight && (i > lowest || dx.data != nullptr)) {
       const Matrix<R> below = i > 0 ? delta(block, i - 1) : dx;
       slope_applied = i > 0 && layers_[i - 1].activation.fuses;
-      const bool feeds_product = slope_applied && layers_[i - 1].has_weight && (i > 1 || dx.data != nullptr);
+      const bool feeds_product =
+          slope_applied && layers_[i - 1].has_weight && (i > lowest + 1 || dx.data != nullptr);
       dense.backward(own, layer.backward_weight, below, Write::overwrite,
                      i > 0 ? layers_[i - 1].activation.fused : Fused::identity, input(block, i),
                      feeds_product ? Use::both : Use::result);
@@ -171,7 +175,7 @@ void Stack<R>::backward(const Block<R>& block, Matrix<const R> dy, Matrix<R> dx)
 template <class R>
 void Stack<R>::sum_gradients(const Block<R>& block, Task task, R* gradients, Write write) const {
   Dense<R> dense(math_, block.staging, block.rows.count, widest_);
-  for_shares(task, [&](const Layer<R>& layer, Range outputs) {
+  for_shares(task, block.scope, [&](const Layer<R>& layer, Range outputs) {
     const auto i = static_cast<std::size_t>(&layer - layers_.data());
     dense.weight_gradient({columns_of(delta(block, i), outputs), true}, {input(block, i), i > 0},
                           rows_of(weight_in(gradients, layer), outputs),

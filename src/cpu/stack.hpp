@@ -15,6 +15,9 @@ struct Area {
   Range rows;  // of the batch
 };
 
+// Whose parameters a pass is about.
+enum class Scope { all, unfrozen };
+
 // Some rows of a batch on their way through the layers.
 template <class R>
 struct Block {
@@ -24,6 +27,7 @@ struct Block {
   Area<R> values;     // each layer's output, and what its activation took if its slope needs that
   Area<R> deltas;     // the gradient before each layer's activation
   R* staging = nullptr;
+  Scope scope = Scope::all;
 };
 
 // A model's layers and packed weights, and the passes of one thread over one block.
@@ -32,6 +36,10 @@ class Stack {
  public:
   Stack(DeviceState& device, std::span<const Stage> stages, const ActivationCall<R>* activations,
         Rounding rounding, R* parameters);
+
+  void set_frozen(const FrozenParameters& frozen) {
+    for (Layer<R>& layer : layers_) layer.frozen = layer.has_weight && frozen.contains(layer.weight_at);
+  }
 
   R* parameters() const { return parameters_; }
   Index parameter_count() const { return parameter_count_; }
@@ -57,17 +65,17 @@ class Stack {
 
   // Calls `body(Range)` on the task's parameters: for each layer, those of a share of its outputs.
   template <class Body>
-  void for_parameters(Task task, Body body) const {
-    for_shares(task, [&](const Layer<R>& layer, Range outputs) { visit(layer, outputs, body); });
+  void for_parameters(Task task, Body body, Scope scope = Scope::unfrozen) const {
+    for_shares(task, scope, [&](const Layer<R>& layer, Range outputs) { visit(layer, outputs, body); });
   }
 
   // Does that on all threads, for a body that changes them, and packs each few outputs while they are in
   // cache.
   template <class Body>
-  void change_parameters(Split split, Body body) {
+  void change_parameters(Split split, Body body, Scope scope = Scope::unfrozen) {
     const double faults = device_.workers.sum(split, [&](Task task) {
       double found = 0;
-      for_shares(task, [&](const Layer<R>& layer, Range outputs) {
+      for_shares(task, scope, [&](const Layer<R>& layer, Range outputs) {
         outputs.in_pieces(round_up(ceil_div(change_size, layer.inputs), line), [&](Range band) {
           visit(layer, band, body);
           if (!pack(layer, band)) ++found;
@@ -75,7 +83,9 @@ class Stack {
       });
       return found;
     });
-    for (Layer<R>& layer : layers_) layer.skips_zeros = faults == 0 && may_skip_zeros(layer);
+    for (Layer<R>& layer : layers_) {
+      if (is_in(scope, layer)) layer.skips_zeros = faults == 0 && may_skip_zeros(layer);
+    }
   }
 
  private:
@@ -93,11 +103,15 @@ class Stack {
     return {flat + layer.weight_at, layer.outputs, layer.inputs};
   }
 
+  static bool is_in(Scope scope, const Layer<R>& layer) {
+    return layer.has_weight && (scope == Scope::all || !layer.frozen);
+  }
+
   template <class Body>
-  void for_shares(Task task, Body body) const {
+  void for_shares(Task task, Scope scope, Body body) const {
     for (const Layer<R>& layer : layers_) {
       const Range outputs = task.share(layer.outputs, line);
-      if (layer.has_weight && outputs.count > 0) body(layer, outputs);
+      if (is_in(scope, layer) && outputs.count > 0) body(layer, outputs);
     }
   }
 

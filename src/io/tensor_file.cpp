@@ -15,6 +15,7 @@ namespace {
 
 constexpr const char* version_key = "nnlayers.version";
 constexpr const char* version = "1";
+constexpr const char* rule_key = "nnlayers.rule";
 
 bool is_training(std::string_view name) { return name.starts_with(training_prefix); }
 
@@ -68,6 +69,15 @@ void require_match(const Input& input, const Safetensors& file, const std::vecto
       mismatch.ends_with("missing") ? "\n  .layers maps other layer names" : "");
 }
 
+void require_rule(const Input& input, Safetensors& file, const std::vector<Tensor>& wanted,
+                  std::string_view rule) {
+  const auto saved = file.metadata.extract(rule_key);
+  if (!saved || rule.empty() || saved.mapped() == rule) return;
+  const std::string mismatch = find_mismatch(file, wanted);
+  input.fail("it is a checkpoint of the rule ", in_quotes(saved.mapped()), ", not ", in_quotes(rule),
+             mismatch.empty() ? "" : ", and " + mismatch, "; to change the rule, load it into the network");
+}
+
 // Integers are never weights: a quantised tensor means nothing without its scale.
 NumberFormat format_of(const Input& input, const Tensor& wanted, const std::string& type) {
   const bool counts = wanted.type == TensorType::i64;
@@ -105,7 +115,8 @@ StoredTensor as_stored(const Tensor& tensor) {
 
 }  // namespace
 
-void write_tensors(const std::string& path, const std::vector<Tensor>& tensors, const Metadata& metadata) {
+void write_tensors(const std::string& path, const std::vector<Tensor>& tensors, const Metadata& metadata,
+                   std::string_view rule) {
   require_distinct("save", tensors);
   const auto require_utf8 = [](std::string_view text) {
     if (!is_utf8(text)) fail("save", "names and metadata must be UTF-8, but ", in_quotes(text), " is not");
@@ -115,8 +126,11 @@ void write_tensors(const std::string& path, const std::vector<Tensor>& tensors, 
     require_utf8(value);
   }
   Safetensors file{{}, metadata};
-  require(file.metadata.emplace(version_key, version).second, "save", "the metadata key '", version_key,
-          "' is reserved");
+  for (const char* key : {version_key, rule_key}) {
+    require(!metadata.contains(key), "save", "the metadata key '", key, "' is reserved");
+  }
+  file.metadata.emplace(version_key, version);
+  if (!rule.empty()) file.metadata.emplace(rule_key, rule);
   for (const Tensor& tensor : tensors) {
     require_utf8(tensor.name);
     file.tensors.emplace(tensor.name, as_stored(tensor));
@@ -124,7 +138,7 @@ void write_tensors(const std::string& path, const std::vector<Tensor>& tensors, 
   write_safetensors(path, file);
 }
 
-Metadata read_tensors(const Source& source, const std::vector<Tensor>& wanted) {
+Metadata read_tensors(const Source& source, std::vector<Tensor>& wanted, std::string_view rule) {
   require_distinct("load", wanted);
   return read_source("load", source, [&](const Input& input) {
     Safetensors file = parse_known_version(input);
@@ -135,13 +149,14 @@ Metadata read_tensors(const Source& source, const std::vector<Tensor>& wanted) {
     } else {
       std::erase_if(file.tensors, stored_training);
     }
-    std::vector<Tensor> expected = wanted;
-    if (std::ranges::none_of(
-            wanted, [&](const Tensor& each) { return each.optional && file.tensors.contains(each.name); })) {
-      std::erase_if(expected, [](const Tensor& each) { return each.optional; });
+    std::set<int> groups{0};
+    for (const Tensor& tensor : wanted) {
+      if (file.tensors.contains(tensor.name)) groups.insert(tensor.group);
     }
-    require_match(input, file, expected);
-    for (const Tensor& tensor : expected) fill(input, tensor, file.tensors.at(tensor.name));
+    std::erase_if(wanted, [&](const Tensor& each) { return !groups.contains(each.group); });
+    require_rule(input, file, wanted, rule);
+    require_match(input, file, wanted);
+    for (const Tensor& tensor : wanted) fill(input, tensor, file.tensors.at(tensor.name));
     return std::move(file.metadata);
   });
 }
@@ -150,7 +165,9 @@ Metadata read_tensors(const Source& source, const std::vector<Tensor>& wanted) {
 
 Metadata read_metadata(const Source& source) {
   return detail::read_source("read_metadata", source, [](const detail::Input& input) {
-    return detail::parse_known_version(input).metadata;
+    Metadata metadata = detail::parse_known_version(input).metadata;
+    metadata.erase(detail::rule_key);
+    return metadata;
   });
 }
 

@@ -207,6 +207,34 @@ TEST_CASE("cpu: a NaN stays in its row, and neither it nor a bad label changes t
   });
 }
 
+TEST_CASE_TEMPLATE("cpu: the layers around a frozen one take the step that they would have", T, nn::f32,
+                   nn::bf16) {
+  using Model = nn::Mlp<nn::Relu, 9, 40, 70, 40, 3>;
+  constexpr std::array<Index, 5> starts{0, 400, 400 + 2870, 400 + 2870 + 2840, Model::parameter_count};
+  on_each_set(3, [&](const nn::Cpu& device) {
+    for (const Index rows : {5, 5000}) {
+      const auto x = nn::upload<9, float>(device, uniform(rows * 9, 1));
+      const auto targets = nn::upload<3, float>(device, uniform(rows * 3, 2));
+      const auto stepped = [&](auto freeze) {
+        auto net = nn::build<Model, T>(device);
+        freeze(net);
+        nn::Trainer(net, nn::Mse{}, nn::AdamW{}).step(x, targets);
+        return numbers_of(net.parameters());
+      };
+      const Numbers before = numbers_of(nn::build<Model, T>(device).parameters());
+      Numbers expected = stepped([](auto&) {});
+      for (const int layer : {0, 2}) {
+        std::copy(before.begin() + starts[layer], before.begin() + starts[layer + 1],
+                  &expected[starts[layer]]);
+      }
+      CHECK((expected == stepped([](auto& net) {
+               nn::freeze<0>(net);
+               nn::freeze<4>(net);
+             })));
+    }
+  });
+}
+
 TEST_CASE("cpu: an evaluator that skips zeros still shows a NaN weight behind one") {
   using Model = nn::Mlp<nn::Relu, 1, 1, 128>;
   on_each_set(1, [](const nn::Cpu& device) {

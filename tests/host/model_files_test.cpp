@@ -156,6 +156,18 @@ TEST_CASE("a checkpoint is refused by another rule, and weights by a trainer") {
   CHECK_REFUSED("not a checkpoint", nn::load(adam, scratch / "weights"));
 }
 
+TEST_CASE("a checkpoint's moments go only to a rule that they suit") {
+  const Scratch scratch;
+  auto net = make_network();
+  nn::save(nn::Optimizer(net, nn::Sgd{}), scratch / "sgd");
+  nn::Optimizer adagrad(net, nn::Adagrad{});
+  CHECK_REFUSED("'Sgd', not 'Adagrad'", nn::load(adagrad, scratch / "sgd"));
+  nn::save(nn::Optimizer(net, nn::Adam{}), scratch / "adam");
+  nn::Optimizer adam_w(net, nn::AdamW{});
+  CHECK(nn::load(adam_w, scratch / "adam").empty());
+  CHECK(nn::read_metadata(scratch / "adam").empty());
+}
+
 // tests/io/versions/README.md says what these files hold.
 TEST_CASE("files of format version 1 load") {
   auto net = make_network();

@@ -44,6 +44,36 @@ DEVICE_TEST("a resumed run equals an unbroken one bit for bit") {
   CHECK(nn::download(resumed.net.parameters()) == nn::download(unbroken.net.parameters()));
 }
 
+DEVICE_TEST("a run with early stopping resumes from any epoch, and starts afresh on other data") {
+  const Scratch scratch;
+  const auto file_of = [&](auto epoch) { return scratch / std::to_string(epoch).c_str(); };
+  const auto x = nn::zeros<3>(device, 1);
+  const auto row_of = [&](float value) { return nn::upload<2>(device, std::vector{value, value}); };
+  // On its way to 1, the output passes the held-out target.
+  const auto fit = [&](Run<Device>& run, float held_out,
+                       const std::function<void(const nn::Epoch&)>& on_epoch) {
+    const auto wanted = row_of(held_out);
+    return run.trainer.fit(
+        x, row_of(1),
+        {.epochs = 50, .validation = {x, wanted}, .on_epoch = on_epoch, .early_stopping = {.patience = 3}});
+  };
+  Run<Device> unbroken(device, 1);
+  unbroken.trainer.set_learning_rate(0.01);
+  const nn::History history =
+      fit(unbroken, 0.4F, [&](const nn::Epoch& epoch) { nn::save(unbroken.trainer, file_of(epoch.number)); });
+  REQUIRE((history.size() > 4 && history.size() < 50));
+
+  Run<Device> resumed(device, 2);
+  for (std::size_t saved = 1; saved <= history.size(); ++saved) {
+    nn::load(resumed.trainer, file_of(saved));
+    CHECK(saved + fit(resumed, 0.4F, {}).size() == history.size());
+    CHECK(nn::download(resumed.net.parameters()) == nn::download(unbroken.net.parameters()));
+  }
+  nn::load(resumed.trainer, file_of(history.size()));
+  CHECK(fit(resumed, 5, {}).size() > 3);
+  nn::load(resumed.net, file_of(history.size()));
+}
+
 DEVICE_TEST("a checkpoint goes to the CPU and back unchanged, and loads as weights") {
   const Scratch scratch;
   Run<Device> first(device, 1);

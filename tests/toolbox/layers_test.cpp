@@ -228,6 +228,21 @@ DEVICE_TEST("a step that is skipped or refused leaves the weights and running st
   CHECK(values_of(follower(x)) == values_of(run.net(x)));
 }
 
+DEVICE_TEST("an optimizer's skipped step undoes what its passes did to the running statistics") {
+  auto net = nn::build<nn::Sequential<nn::BatchNorm<1>>>(device);
+  nn::Optimizer optimizer(net, nn::Sgd{});
+  const auto step = [&](float slope) {
+    net.zero_gradients();
+    net.accumulate_gradients(net.forward(nn::upload<1, float>(device, Values{3, 5})),
+                             nn::upload<1, float>(device, Values{slope, 0}));
+    optimizer.step();
+    return file_of(net);
+  };
+  const std::string first = step(0);
+  CHECK((step(static_cast<float>(infinity)) == first));
+  CHECK((step(0) != first));
+}
+
 DEVICE_TEST("fit joins a last batch of one row to the one before") {
   for (const bool shuffle : {false, true}) {
     for (const Index rows : {17, 25, 26}) {
@@ -264,11 +279,27 @@ DEVICE_TEST("BatchNorm's variance does not cancel, and the encoding's highest oc
   CHECK(values_of(nn::weight<0>(norm)) == Values{1});
   CHECK(values_of(nn::bias<0>(norm)) == Values{0});
 
+  for (const Index rows : {100, 1000, 4099}) {
+    const Values flat = values_of(norm.forward(nn::upload<1, float>(device, Values(rows, 1.7e9))).output());
+    CHECK(std::abs(flat[0]) <= 1.001);  // all that the mean's rounding can leave
+  }
+
   const Values point = uniform_values(1, 2);
   const Values encoded =
       values_of(nn::build<nn::FrequencyEncoding<1, 16>>(device)(nn::upload<1, float>(device, point)));
   const double angle = point[0] * std::numbers::pi * 0x1p15;
   CHECK(absolute_error({encoded[30], encoded[31]}, {std::sin(angle), std::cos(angle)}) <= 2e-6);
+}
+
+TEST_CASE("LayerNorm's variance does not cancel in one wide sample") {
+  constexpr int width = 4099;
+  const auto norm = nn::build<nn::Sequential<nn::LayerNorm<width>>>(nn::Cpu{});
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    const Values x = uniform_values(width, seed, 9998, 10002);
+    std::vector<float> row(x.begin(), x.end());
+    norm.evaluator()(row.data(), row.data());
+    CHECK(absolute_error({row.begin(), row.end()}, standardised(x)) <= 3e-3);
+  }
 }
 
 DEVICE_TEST("Dropout draws the CPU's masks, only in training, and a checkpoint carries on their sequence") {

@@ -223,6 +223,22 @@ DEVICE_TEST("early stopping ends a fit and restores its best epoch") {
   CHECK(relative_error(run.parameters(), {0, 0, 1 - 0.512 * 0.4096}) <= full_accuracy<double>);
 }
 
+DEVICE_TEST("a fit that throws still restores its best epoch") {
+  Run<Device> run(device);
+  run.net.set_parameters(Values{0, 0, 0});
+  const auto x = nn::zeros<2, double>(device, 1);
+  const auto one = nn::upload<1>(device, Values{1});
+  const auto diverge = [&](const nn::Epoch& epoch) {
+    if (epoch.number == 2) run.trainer.set_learning_rate(1e300);
+  };
+  CHECK_REFUSED(
+      "not finite",
+      run.trainer.fit(
+          x, one,
+          {.epochs = 50, .validation = {x, one}, .on_epoch = diverge, .early_stopping = {.patience = 9}}));
+  CHECK(relative_error(run.parameters(), {0, 0, 0.36}) <= full_accuracy<double>);
+}
+
 DEVICE_TEST("RelativeL2's slope holds its divisor still") {
   Run<Device> run(device);
   const Values x = waves(8, 0), t = waves(4, 0.5);
@@ -261,6 +277,8 @@ DEVICE_TEST("bad training options are errors that name them, and change nothing"
   CHECK_REFUSED("lasting", Schedule::step(2).then(Schedule::cosine(2)));
   CHECK_REFUSED("not 12", four_phases().lasting(1).then(four_phases()).lasting(1).then(four_phases()));
   CHECK_REFUSED("alpha", nn::Optimizer(run.net, nn::RmsProp{.alpha = 1}));
+  CHECK_REFUSED("delta must be above 0, not -1", nn::Trainer(run.net, nn::Huber{-1}, nn::Sgd{}));
+  CHECK_REFUSED("epsilon", nn::Trainer(run.net, nn::RelativeL2{-1}, nn::Sgd{}));
   CHECK_REFUSED("patience", run.trainer.fit(run.inputs(1, 0), run.targets(1, 0), {.early_stopping = {-1}}));
   run.trainer.set_schedule(Schedule::function([](Index time) { return time == 0 ? 1 : not_a_number; }));
   CHECK_REFUSED("gave nan at 1", run.step(0));

@@ -56,7 +56,7 @@ struct Kernels;
 //   train(loss, rule, x, targets, OptimizerMemory)   overwrites the gradients and `pending`, then updates
 //   evaluator() const
 // and optionally trains_together(batch_rows) with train_together(loss, rule, x, targets, batch_rows,
-// OptimizerMemory)
+// OptimizerMemory), and set_frozen(FrozenParameters), after which `gradients` and `update` pass those by.
 template <class Model, class T, class Device>
 class Plan;
 

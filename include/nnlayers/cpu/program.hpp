@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include <nnlayers/core/frozen.hpp>
 #include <nnlayers/core/step_state.hpp>
 #include <nnlayers/cpu/device.hpp>
 #include <nnlayers/cpu/formulas.hpp>
@@ -42,6 +43,7 @@ class Program {
   ~Program();
 
   void parameters_changed();
+  void set_frozen(const FrozenParameters& frozen);
   void reserve(Index max_rows, bool training);
   void predict(Matrix<const R> x, Matrix<R> y) const;
   Allocation forward(Matrix<const R> x, Matrix<R> y) const;

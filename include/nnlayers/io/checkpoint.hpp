@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <nnlayers/io/weights.hpp>
@@ -8,6 +10,20 @@
 
 namespace nnlayers {
 namespace detail {
+
+// The groups of tensors that a checkpoint may lack.
+inline constexpr int schedule_group = 1;
+inline constexpr int stopping_group = 2;
+inline constexpr int best_group = 3;
+
+// Rules whose moments mean the same share a name. A user's rule has none, and takes any of the right shape.
+template <class Rule>
+constexpr std::string_view rule_name() {
+  if (std::is_same_v<Rule, Sgd>) return "Sgd";
+  if (std::is_same_v<Rule, Adagrad>) return "Adagrad";
+  if (std::is_same_v<Rule, RmsProp>) return "RmsProp";
+  return std::is_same_v<Rule, Adam> || std::is_same_v<Rule, AdamW> ? "Adam" : "";
+}
 
 // A host copy of all that decides how training goes on. Shuffles are drawn from `fit`'s seed and the number
 // of the epoch, so that number is the random state.
@@ -21,13 +37,16 @@ struct TrainingState {
   StepState counters = {};
   Index epochs = 0;
   ScheduleState schedule = {};
+  StoppingState stopping = {};
+  HostWeights<R> best = HostWeights<R>(extent_of<Model>());
 
   // Files that are already saved hold these names and shapes. Changing one takes a new format version.
   std::vector<Tensor> tensors(const char* operation, const std::vector<std::string>& layers) {
     std::vector<Tensor> all =
         name_tensors(operation, weights, Slots::of<Model>(), layers, FileKind::checkpoint);
+    int group = 0;
     const auto add = [&](const char* name, const Shape& shape, auto* data) {
-      all.emplace_back(std::string(training_prefix) + name, shape, data);
+      all.emplace_back(std::string(training_prefix) + name, shape, data).group = group;
     };
     add("moments", {Rule::moments, Model::parameter_count}, moments.data());
     add("learning_rate", {}, &counters.learning_rate);
@@ -37,24 +56,33 @@ struct TrainingState {
     add("skipped_in_a_row", {}, &counters.skipped_in_a_row);
     add("epochs", {}, &epochs);
 
-    const auto add_optional = [&](const char* name, const Shape& shape, auto* data) {
-      add(name, shape, data);
-      all.back().optional = true;
-    };
-    add_optional("schedule.kinds", {ScheduleState::most_phases}, schedule.kinds);
-    add_optional("schedule.lengths", {ScheduleState::most_phases}, schedule.lengths);
-    add_optional("schedule.periods", {ScheduleState::most_phases}, schedule.periods);
-    add_optional("schedule.values", {ScheduleState::most_phases}, schedule.values);
-    add_optional("schedule.per_epoch", {}, &schedule.per_epoch);
-    add_optional("schedule.position", {}, &schedule.position);
-    add_optional("schedule.base_rate", {}, &schedule.base_rate);
+    group = schedule_group;
+    add("schedule.kinds", {ScheduleState::most_phases}, schedule.kinds);
+    add("schedule.lengths", {ScheduleState::most_phases}, schedule.lengths);
+    add("schedule.periods", {ScheduleState::most_phases}, schedule.periods);
+    add("schedule.values", {ScheduleState::most_phases}, schedule.values);
+    add("schedule.per_epoch", {}, &schedule.per_epoch);
+    add("schedule.position", {}, &schedule.position);
+    add("schedule.base_rate", {}, &schedule.base_rate);
+
+    group = stopping_group;
+    add("stopping.rows", {}, &stopping.rows);
+    add("stopping.last_validation_loss", {}, &stopping.last_validation_loss);
+    add("stopping.least_loss", {}, &stopping.least_loss);
+    add("stopping.epochs_since", {}, &stopping.epochs_since);
+
+    for (Tensor& tensor : name_tensors(operation, best, Slots::of<Model>(), {}, FileKind::checkpoint)) {
+      tensor.name = training_prefix + ("best." + tensor.name);
+      tensor.group = best_group;
+      all.push_back(std::move(tensor));
+    }
     return all;
   }
 
   void check() const {
     constexpr Index most = Index{1} << 62;  // leaves room to count on
-    for (const Index count :
-         {counters.steps, counters.skipped_steps, counters.skipped_in_a_row, epochs, schedule.position}) {
+    for (const Index count : {counters.steps, counters.skipped_steps, counters.skipped_in_a_row, epochs,
+                              schedule.position, stopping.epochs_since}) {
       require(count >= 0 && count < most, "load", "the checkpoint is damaged: it has a count of ", count);
     }
     require_not_negative("load", "the checkpoint's learning rate", counters.learning_rate);
@@ -62,24 +90,38 @@ struct TrainingState {
 };
 
 struct Checkpoint {
+  template <class Net>
+  using BestOf = BestEpoch<typename Net::value_type, typename Net::device_type>;
+
   template <class Net, class Rule>
-  static void save(const Optimizer<Net, Rule>& optimizer, Index epochs, const std::string& path,
-                   const SaveOptions& options) {
-    TrainingState<Net, Rule> state{optimizer.network("save").weights.to_host(), download(optimizer.moments_),
-                                   optimizer.counters(), epochs, optimizer.scheduler_.state()};
+  static void save(const Optimizer<Net, Rule>& optimizer, Index epochs, const BestOf<Net>& watch,
+                   const std::string& path, const SaveOptions& options) {
+    TrainingState<Net, Rule> state{optimizer.network("save").weights.to_host(),
+                                   download(optimizer.moments_),
+                                   optimizer.counters(),
+                                   epochs,
+                                   optimizer.scheduler_.state(),
+                                   watch.state()};
+    if (const auto& best = watch.best()) state.best = best->to_host();
     std::vector<Tensor> tensors = state.tensors("save", options.layers);
-    if (!optimizer.scheduler_.is_active())
-      std::erase_if(tensors, [](const Tensor& each) { return each.optional; });
-    write_tensors(path, tensors, options.metadata);
+    std::erase_if(tensors, [&](const Tensor& each) {
+      return (each.group == schedule_group && !optimizer.scheduler_.is_active()) ||
+             (each.group == stopping_group && state.stopping.rows == 0) ||
+             (each.group == best_group && !watch.best());
+    });
+    write_tensors(path, tensors, options.metadata, rule_name<Rule>());
   }
 
   template <class Net, class Rule>
-  static Metadata load(Optimizer<Net, Rule>& optimizer, Index& epochs, const Source& source,
-                       const LoadOptions& options) {
+  static Metadata load(Optimizer<Net, Rule>& optimizer, Index& epochs, BestOf<Net>& watch,
+                       const Source& source, const LoadOptions& options) {
     auto& network = optimizer.network("load");
     TrainingState<Net, Rule> state;
-    Metadata metadata = read_tensors(source, state.tensors("load", options.layers));
+    std::vector<Tensor> tensors = state.tensors("load", options.layers);
+    Metadata metadata = read_tensors(source, tensors, rule_name<Rule>());
     state.check();
+    std::optional<decltype(network.weights)> best;
+    if (tensors.back().group == best_group) best.emplace(network.device, state.best);
     // A checkpoint with no schedule starts the optimizer's own afresh, from the checkpoint's rate.
     if (state.schedule.kinds[0] == ScheduleState::none) {
       state.schedule = optimizer.scheduler_.schedule().state();
@@ -93,6 +135,7 @@ struct Checkpoint {
     upload_elements(network.device, optimizer.counters_.data(), &state.counters, 1);
     optimizer.set_learning_rate(state.schedule.base_rate);
     epochs = state.epochs;
+    watch.load(state.stopping, std::move(best));
     return metadata;
   }
 
@@ -101,12 +144,12 @@ struct Checkpoint {
                    const SaveOptions& options) {
     require(trainer.accumulation_.batches() == 0, "save", trainer.accumulation_.batches(),
             " accumulated batches are waiting for their update; call finish_accumulation first");
-    save(trainer.optimizer_, trainer.epochs_done_, path, options);
+    save(trainer.optimizer_, trainer.epochs_done_, trainer.best_, path, options);
   }
 
   template <class Net, class Loss, class Rule>
   static Metadata load(Trainer<Net, Loss, Rule>& trainer, const Source& source, const LoadOptions& options) {
-    Metadata metadata = load(trainer.optimizer_, trainer.epochs_done_, source, options);
+    Metadata metadata = load(trainer.optimizer_, trainer.epochs_done_, trainer.best_, source, options);
     trainer.accumulation_.clear();
     return metadata;
   }
@@ -130,13 +173,14 @@ Metadata load(Trainer<Net, Loss, Rule>& trainer, const Source& source, const Loa
 // The same, for a loop of your own.
 template <class Net, class Rule>
 void save(const Optimizer<Net, Rule>& optimizer, const std::string& path, const SaveOptions& options = {}) {
-  detail::Checkpoint::save(optimizer, 0, path, options);
+  detail::Checkpoint::save(optimizer, 0, {}, path, options);
 }
 
 template <class Net, class Rule>
 Metadata load(Optimizer<Net, Rule>& optimizer, const Source& source, const LoadOptions& options = {}) {
   Index epochs = 0;
-  return detail::Checkpoint::load(optimizer, epochs, source, options);
+  detail::Checkpoint::BestOf<Net> unused;
+  return detail::Checkpoint::load(optimizer, epochs, unused, source, options);
 }
 
 }  // namespace nnlayers

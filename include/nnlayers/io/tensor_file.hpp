@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <nnlayers/io/array.hpp>
@@ -34,16 +35,19 @@ struct Tensor {
   Shape shape;
   TensorType type;
   void* data;
-  bool optional = false;  // a file has either all of these or none
+  int group = 0;  // a file has either all of a group or none, and always group 0
 };
 
 // A checkpoint is a weights file with further tensors, whose names begin so.
 inline constexpr const char* training_prefix = "nnlayers.training.";
 
-void write_tensors(const std::string& path, const std::vector<Tensor>& tensors, const Metadata& metadata);
+// `rule` names the optimizer whose moments are among the tensors, if that is known.
+void write_tensors(const std::string& path, const std::vector<Tensor>& tensors, const Metadata& metadata,
+                   std::string_view rule = {});
 
 // The file must have these tensors and no others, but for a checkpoint's when none of those is wanted.
-Metadata read_tensors(const Source& source, const std::vector<Tensor>& wanted);
+// Removes from `wanted` the groups that it lacks.
+Metadata read_tensors(const Source& source, std::vector<Tensor>& wanted, std::string_view rule = {});
 
 }  // namespace detail
 }  // namespace nnlayers

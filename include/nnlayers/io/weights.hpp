@@ -47,9 +47,9 @@ template <class Model, class Device, class T>
 Metadata load(Network<Model, Device, T>& net, const Source& source, const LoadOptions& options = {}) {
   auto& state = *detail::NetworkAccess::state(net, "load");
   auto weights = state.weights.to_host();  // what the file does not hold stays as it is
-  Metadata metadata =
-      detail::read_tensors(source, detail::name_tensors("load", weights, detail::Slots::of<Model>(),
-                                                        options.layers, detail::FileKind::weights));
+  auto tensors = detail::name_tensors("load", weights, detail::Slots::of<Model>(), options.layers,
+                                      detail::FileKind::weights);
+  Metadata metadata = detail::read_tensors(source, tensors);
   state.assign(weights);
   return metadata;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <string_view>
 
 #include <nnlayers/core/element.hpp>
@@ -17,6 +18,8 @@
 //   row.sum(f), row.max(f), row.set_slopes(f), and the type Row::value_type.
 // With `takes_labels = true` it also accepts class indices, which it sees as one-hot targets.
 // With `applies_softmax = true` it is given the input of a model's final Softmax, not the output.
+//
+// Either kind may have `check()`, on the host, which throws on options that make no sense.
 
 namespace nnlayers {
 
@@ -55,6 +58,8 @@ struct Huber {
   NNL_HOST_DEVICE T slope(T y, T t) const {
     return math::clamp(y - t, T(-delta), T(delta));
   }
+
+  void check() const { detail::require(delta > 0, "Huber", "delta must be above 0, not ", delta); }
 };
 
 // The squared error over the squared output, for targets of a wide range. The slope treats the divisor as a
@@ -69,6 +74,11 @@ struct RelativeL2 {
   template <class T>
   NNL_HOST_DEVICE T slope(T y, T t) const {
     return Mse{}.slope(y, t) / (y * y + T(epsilon));
+  }
+
+  void check() const {
+    detail::require(epsilon >= 0 && std::isfinite(epsilon), "RelativeL2",
+                    "epsilon must be finite and at least 0, not ", epsilon);
   }
 };
 
@@ -114,6 +124,11 @@ concept LabelLoss = Loss::takes_labels;
 
 template <class Loss>
 concept SoftmaxLoss = Loss::applies_softmax;
+
+template <class Loss>
+void check_loss(const Loss& loss) {
+  if constexpr (requires { loss.check(); }) loss.check();
+}
 
 // One row's share of either kind of loss; sets the row's slopes. Scale both by `mean_factor`.
 template <class Loss, class Row, class T = typename Row::value_type>

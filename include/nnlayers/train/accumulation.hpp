@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-
 #include <nnlayers/core/step_state.hpp>
 #include <nnlayers/core/transfer.hpp>
 
@@ -56,17 +54,6 @@ class Accumulation {
   Index batches_per_update_ = 1;
   Index batches_ = 0;
   Index rows_ = 0;
-};
-
-// Puts back a network's buffers, unless the last update was applied.
-struct UndoSkipped {
-  std::byte* buffers;
-  const std::byte* before;
-  const StepState* state;
-
-  NNL_HOST_DEVICE void operator()(Index byte) const {
-    if (!state->last_applied) buffers[byte] = before[byte];
-  }
 };
 
 }  // namespace nnlayers::detail

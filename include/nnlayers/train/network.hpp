@@ -66,7 +66,21 @@ class Network {
       : Network(Weights(device, detail::initial_weights<Model, value_type>(options))) {}
 
   Network(Network&&) noexcept = default;
-  Network& operator=(Network&&) noexcept = default;
+
+  // Trainers and evaluators follow the network that they were made from, even as it moves. So when only this
+  // one has any, it takes the other's values and keeps its memory.
+  Network& operator=(Network&& other) {
+    if (this == &other) return *this;
+    const bool stays = is_followed() && other.state_ != nullptr && !other.is_followed() &&
+                       &state_->device.pool() == &other.state_->device.pool();
+    if (stays) {
+      state_->take_values(*other.state_);
+    } else {
+      if (state_ != nullptr) state_->replaced = true;
+      state_ = std::move(other.state_);
+    }
+    return *this;
+  }
 
   // The same weights in a network of their own, with zero gradients and nothing frozen.
   Network clone() const { return Network(state("clone").weights.clone()); }
@@ -103,10 +117,10 @@ class Network {
   }
 
   // Runs one sample at a time. It sees later updates, and must not outlive the network.
-  auto evaluator() const { return state("evaluator").plan.evaluator(); }
+  auto evaluator() const { return lend("evaluator").plan.evaluator(); }
 
   // The same on a CUDA network's tensor cores, for a whole warp at a time.
-  auto warp_evaluator() const { return state("warp_evaluator").plan.warp_evaluator(); }
+  auto warp_evaluator() const { return lend("warp_evaluator").plan.warp_evaluator(); }
 
   // A training pass: Dropout draws a mask, and BatchNorm uses and tracks the batch's statistics.
   template <Rows X>
@@ -181,6 +195,13 @@ class Network {
   explicit Network(Weights weights) : state_(std::make_shared<State>(std::move(weights))) {}
 
   State& state(const char* operation) const { return *detail::NetworkAccess::state(*this, operation); }
+
+  const State& lend(const char* operation) const {
+    state(operation).has_evaluator = true;
+    return *state_;
+  }
+
+  bool is_followed() const { return state_ != nullptr && (state_.use_count() > 1 || state_->has_evaluator); }
 
   template <Rows Dy>
   void propagate(const char* operation, const Pass& pass, const Dy& dy, detail::Matrix<value_type> dx,

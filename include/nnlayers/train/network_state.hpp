@@ -1,12 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
+#include <nnlayers/core/frozen.hpp>
 #include <nnlayers/layers/initialise.hpp>
-#include <nnlayers/train/frozen.hpp>
 #include <nnlayers/train/general/plan.hpp>
 
 namespace nnlayers::detail {
@@ -50,26 +51,65 @@ struct Weights {
   Batch<std::byte, 1, Device> block;
 };
 
+struct SettleBuffers {
+  std::byte* buffers;
+  std::byte* before;
+  const StepState* step;
+
+  NNL_HOST_DEVICE void operator()(Index byte) const {
+    step->last_applied ? before[byte] = buffers[byte] : buffers[byte] = before[byte];
+  }
+};
+
 template <class Model, class T, class Device>
 using PlanFor = std::conditional_t<general::is_dense<Model>, Plan<Model, T, Device>,
                                    general::GeneralPlan<Model, T, Device>>;
+
+template <class AnyPlan>
+concept SparesFrozen = requires(AnyPlan plan) { plan.set_frozen(FrozenParameters{}); };
 
 // Everything a network owns. Trainers and passes share it, so they survive the network's move.
 template <class Model, class Device, class T>
 struct NetworkState {
   using R = Real<T>;
+  static constexpr bool plan_spares_frozen = SparesFrozen<PlanFor<Model, T, Device>>;
 
   explicit NetworkState(Weights<R, Device> initial)
       : device(initial.parameters.device()),
         weights(std::move(initial)),
         gradients(zeros<1, R>(device, Model::parameter_count)),
+        buffers_before(device, weights.block.rows()),
         plan(make_plan()) {
-    plan.parameters_changed();
+    parameters_written();
   }
 
   void parameters_written() {
     ++version;
     plan.parameters_changed();
+    remember_buffers();
+  }
+
+  void remember_buffers() {
+    if constexpr (buffer_bytes > 0) copy(buffers_before, weights.block);
+  }
+
+  // After an update: keeps what training passes did to the buffers only if it was applied.
+  void settle_buffers(const StepState* step) {
+    if constexpr (buffer_bytes > 0) {
+      const SettleBuffers settle{weights.block.data(), buffers_before.data(), step};
+      Kernels<Device>::for_each(device, buffer_bytes, settle);
+    }
+  }
+
+  void set_frozen(FrozenParameters which) {
+    frozen = std::move(which);
+    if constexpr (plan_spares_frozen) plan.set_frozen(frozen);
+  }
+
+  void take_values(const NetworkState& other) {
+    set_frozen(other.frozen);
+    copy(gradients, other.gradients);
+    assign(other.weights);
   }
 
   // From Weights or HostWeights.
@@ -81,11 +121,16 @@ struct NetworkState {
   Device device;
   Weights<R, Device> weights;
   Batch<R, 1, Device> gradients;
+  Batch<std::byte, 1, Device> buffers_before;  // what a skipped step goes back to
   PlanFor<Model, T, Device> plan;
   FrozenParameters frozen;
   std::uint64_t version = 0;  // counts changes to the parameters
+  std::atomic<bool> has_evaluator = false;
+  bool replaced = false;  // by an assignment, so that no network has this state any more
 
  private:
+  static constexpr Index buffer_bytes = Buffers<R>::bytes(extent_of<Model>());
+
   PlanFor<Model, T, Device> make_plan() {
     if constexpr (general::is_dense<Model>) {
       return {device, weights.parameters.data()};

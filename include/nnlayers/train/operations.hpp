@@ -130,6 +130,7 @@ void mean_loss(const Loss& loss, const Outputs& outputs, const Targets& targets,
                 detail::targets_match<Loss, Targets, R, width_of<Outputs>, DeviceOf<Outputs>>()) {
     detail::require_same_rows(operation, "the output", outputs.rows(), "the target", targets.rows());
     detail::require_rows(operation, "the mean", mean.rows(), 1);
+    detail::check_loss(loss);
     [[maybe_unused]] const auto shared = detail::share(mean.device(), operation, outputs, targets);
     if (outputs.rows() > 0) {
       Kernels::mean_loss(mean.device(), loss, detail::read(outputs), detail::read(targets), mean.data(),

@@ -92,9 +92,12 @@ class Optimizer {
   friend class Trainer;
   friend detail::Checkpoint;
   using NetworkState = detail::NetworkState<Model, Device, typename Net::precision>;
+  static constexpr bool plan_spares_frozen = NetworkState::plan_spares_frozen;
 
   NetworkState& network(const char* operation) const {
     detail::require(network_ != nullptr, operation, "the optimizer or trainer has been moved from");
+    detail::require(!network_->replaced, operation,
+                    "another network has been assigned over this one's; make a new optimizer or trainer");
     return *network_;
   }
 
@@ -114,6 +117,7 @@ class Optimizer {
   }
 
   void reserve() {
+    if constexpr (plan_spares_frozen) return;
     const Index wanted = (1 + Rule::moments) * network_->frozen.count();
     if (set_aside_.rows() < wanted) set_aside_ = {network_->device, wanted};
   }
@@ -123,10 +127,15 @@ class Optimizer {
     reserve();
     net.frozen.zero(net.device, net.gradients.data());
     if (clip_ != nullptr) clip_(clipping_, net.gradients, clip_factor_);
-    for_each_frozen([&](detail::Matrix<R> own, detail::Matrix<R> aside) { copy_matrix(aside, own); });
-    net.plan.update(rule_, memory());
-    for_each_frozen([&](detail::Matrix<R> own, detail::Matrix<R> aside) { copy_matrix(own, aside); });
-    if (net.frozen.count() > 0) net.plan.parameters_changed();
+    if constexpr (plan_spares_frozen) {
+      net.plan.update(rule_, memory());
+    } else {
+      for_each_frozen([&](detail::Matrix<R> own, detail::Matrix<R> aside) { copy_matrix(aside, own); });
+      net.plan.update(rule_, memory());
+      for_each_frozen([&](detail::Matrix<R> own, detail::Matrix<R> aside) { copy_matrix(own, aside); });
+      if (net.frozen.count() > 0) net.plan.parameters_changed();
+    }
+    net.settle_buffers(counters_.data());
   }
 
   template <class Body>

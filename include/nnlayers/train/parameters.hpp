@@ -67,7 +67,10 @@ void set_frozen(const char* operation, Net& net, bool frozen) {
   constexpr Index count = extent_of<typename Placed::Layer>().parameters;
   static_assert(count > 0,
                 "nnlayers: the layer at this position has no parameters; positions count activations too");
-  NetworkAccess::state(net, operation)->frozen.set(Placed::at, count, frozen);
+  auto& state = *NetworkAccess::state(net, operation);
+  FrozenParameters changed = state.frozen;
+  changed.set(Placed::at, count, frozen);
+  state.set_frozen(std::move(changed));
 }
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 
 #include <nnlayers/train/accumulation.hpp>
 #include <nnlayers/train/early_stopping.hpp>
@@ -32,8 +33,9 @@ class Trainer {
       : optimizer_(net, rule),
         loss_(loss),
         evaluated_(zeros<1, detail::BatchLoss>(net.device(), 1)),
-        accumulation_(net.device()),
-        buffers_before_(net.device(), buffer_bytes) {}
+        accumulation_(net.device()) {
+    detail::check_loss(loss_);
+  }
 
   // Forward, loss, backward and update on one batch, whose gradients replace `net.gradients()`.
   // Never waits for the device.
@@ -78,18 +80,24 @@ class Trainer {
       check_fit(x, targets, options);
       auto batches = detail::minibatches(device(), x, targets, options.batch_size, options.shuffle,
                                          detail::any_leaf<detail::MixesRows, Model>());
-      detail::BestEpoch<R, Device> best(options.early_stopping);
       finish_accumulation();
       // The general plan's `reserve` rehearses whole steps, which the first real ones make needless.
       if (detail::general::is_dense<Model>) reserve(batches.batching().batch_size());
       detail::ProgressLine progress(options.progress, epochs_done_ + 1, options.epochs, x.rows());
-      for (Index epoch = 0; epoch < options.epochs; ++epoch) {
-        history.push_back(run_epoch(batches, options, progress));
-        progress.finish_epoch(history.back());
-        if (options.on_epoch) options.on_epoch(history.back());
-        if (!best.consider(history.back(), optimizer_.network_->weights)) break;
+      best_.start(options.early_stopping, x.rows(), [&] { return validation_loss(options); });
+      try {
+        for (Index epoch = 0; epoch < options.epochs && best_.has_patience(); ++epoch) {
+          best_.keep(optimizer_.network_->weights);
+          history.push_back(run_epoch(batches, options, progress));
+          best_.consider(history.back());
+          progress.finish_epoch(history.back());
+          if (options.on_epoch) options.on_epoch(history.back());
+        }
+      } catch (...) {
+        best_.finish(*optimizer_.network_);
+        throw;
       }
-      best.restore(*optimizer_.network_);
+      best_.finish(*optimizer_.network_);
     }
     return history;
   }
@@ -140,7 +148,6 @@ class Trainer {
  private:
   friend detail::Checkpoint;
   static constexpr Index most_skips_in_a_row = 100;
-  static constexpr Index buffer_bytes = detail::Buffers<R>::bytes(detail::extent_of<Model>());
 
   template <class X, class Targets, class Home = Device>
   static constexpr bool accepts() {
@@ -184,8 +191,10 @@ class Trainer {
   template <class Target>
   void accumulate(detail::Matrix<const R> x, detail::Matrix<const Target> targets) {
     const auto take_in = [&] {
+      auto& network = optimizer_.network("step");
       find_gradients(x, targets, evaluated_.data());
-      accumulation_.add(optimizer_.network_->gradients, x.rows, evaluated_.data(), optimizer_.memory().state);
+      network.frozen.zero(device(), network.gradients.data());  // a layer may thaw before the update
+      accumulation_.add(network.gradients, x.rows, evaluated_.data(), optimizer_.memory().state);
     };
     if (!accumulation_.next_fills_it()) return take_in();
     optimizer_.counted([&] {
@@ -198,18 +207,13 @@ class Trainer {
   void find_gradients(detail::Matrix<const R> x, detail::Matrix<const Target> targets,
                       detail::BatchLoss* record) {
     auto& network = *optimizer_.network_;
-    if (buffer_bytes > 0 && accumulation_.batches() == 0) copy(buffers_before_, network.weights.block);
+    if (accumulation_.batches() == 0) network.remember_buffers();
     network.plan.gradients(loss_, x, targets, record, network.gradients.data());
   }
 
   void update() {
     optimizer_.update();
     accumulation_.clear();
-    if constexpr (buffer_bytes > 0) {
-      const detail::UndoSkipped undo{optimizer_.network_->weights.block.data(), buffers_before_.data(),
-                                     optimizer_.memory().state};
-      detail::Kernels<Device>::for_each(device(), buffer_bytes, undo);
-    }
   }
 
   template <class X, class Targets>
@@ -257,11 +261,19 @@ class Trainer {
     detail::require(options.epochs >= 0, "fit", "epochs must be at least 0, not ", Index{options.epochs});
     detail::require(options.batch_size > 0, "fit", "batch_size must be at least 1, not ",
                     Index{options.batch_size});
+    detail::check(options.early_stopping);
     check_data("fit", x, targets);
     const auto& [inputs, wanted] = options.validation;
     detail::require(inputs.has_value() == wanted.has_value(), "fit",
                     "validation needs both inputs and targets");
     if (inputs && wanted) check_data("fit's validation", *inputs, *wanted);
+  }
+
+  template <class Settings>
+  std::optional<double> validation_loss(const Settings& options) {
+    const auto& [inputs, wanted] = options.validation;
+    if (inputs && wanted) return evaluate_in_pieces(*inputs, *wanted);
+    return {};
   }
 
   template <class Batches, class Settings>
@@ -300,9 +312,7 @@ class Trainer {
     epoch.number = ++epochs_done_;
     epoch.loss = mean_loss(counters);
     epoch.skipped_steps = counters.skipped_steps - skipped_before;
-    if (const auto& [inputs, wanted] = options.validation; inputs && wanted) {
-      epoch.validation_loss = evaluate_in_pieces(*inputs, *wanted);
-    }
+    epoch.validation_loss = validation_loss(options);
     epoch.seconds = stopwatch.seconds();
     return epoch;
   }
@@ -311,7 +321,7 @@ class Trainer {
   Loss loss_;
   Batch<detail::BatchLoss, 1, Device> evaluated_;
   detail::Accumulation<R, Device> accumulation_;
-  Batch<std::byte, 1, Device> buffers_before_;  // from before the batches of the next update
+  detail::BestEpoch<R, Device> best_;  // of the `fit` that is running, or that a loaded checkpoint came from
   Index epochs_done_ = 0;
 };
 

@@ -19,10 +19,17 @@ struct SampleRow {
 
   NNL_HOST_DEVICE R share() const { return R(1) / Width; }
 
-  template <class F>
-  NNL_HOST_DEVICE R sum(F f) const {
+  // In halves, so that a wide row's rounding errors do not pile up.
+  template <int Count = Width, class F>
+  NNL_HOST_DEVICE R sum(F f, int first = 0) const {
     R total = 0;
-    for (int i = 0; i < Width; ++i) total += f(x[Input][i]...);
+    if constexpr (Count <= 16) {
+      for (int i = first; i < first + Count; ++i) total += f(x[Input][i]...);
+    } else {
+      constexpr int half = Count / 2;
+      for (int at = first; at < first + 2 * half; at += half) total += sum<half>(f, at);
+      if constexpr (Count % 2 == 1) total += sum<1>(f, first + 2 * half);
+    }
     return total;
   }
 
@@ -99,12 +106,20 @@ namespace batch_norm {
 enum Row { running_mean, running_variance, batch_mean, batch_scale, row_count };
 
 template <class R>
-struct SquaredDeviation {
-  R share;
-  NNL_HOST_DEVICE R operator()(R x, R sum) const { return (x - sum * share) * (x - sum * share); }
+struct SumToMean {
+  R* sums;
+  R rows;
+  NNL_HOST_DEVICE void operator()(Index column) const { sums[column] /= rows; }
 };
 
-// Turns a column's sum and its sum of squared deviations into its mean and scale, and tracks them.
+struct SquaredDeviation {
+  template <class R>
+  NNL_HOST_DEVICE R operator()(R x, R mean) const {
+    return (x - mean) * (x - mean);
+  }
+};
+
+// Turns a column's sum of squared deviations into its scale, and tracks its mean and variance.
 template <class R>
 struct FinishColumn {
   Matrix<R> statistics;
@@ -112,9 +127,8 @@ struct FinishColumn {
   R rows, epsilon, momentum;
 
   NNL_HOST_DEVICE void operator()(Index column) const {
-    const R mean = statistics(batch_mean, column) / rows;
+    const R mean = statistics(batch_mean, column);
     const R squares = statistics(batch_scale, column);
-    statistics(batch_mean, column) = mean;
     statistics(batch_scale, column) = ops::Standardised<R>::scale_for(squares / rows, epsilon);
     if (column == 0) ++*batches;
     if (!std::isfinite(squares)) return;  // the running ones would never recover
@@ -215,10 +229,11 @@ struct LayerCode<BatchNorm<Width>> {
   static void measure(const Call& call) {
     require(call.x.rows() > 1, "BatchNorm", "training needs at least 2 rows, not ", call.x.rows());
     const auto rows = static_cast<R>(call.x.rows());
-    const auto sums = row(call, batch_norm::batch_mean);
-    column_sums(call.x, sums);
-    nnlayers::transform(batch_norm::SquaredDeviation<R>{1 / rows}, zip(call.x, broadcast(sums, call.x)),
-                        call.y);
+    const auto mean = row(call, batch_norm::batch_mean);
+    column_sums(call.x, mean);
+    Kernels<DeviceOf<decltype(call.x)>>::for_each(call.x.device(), Width,
+                                                  batch_norm::SumToMean<R>{mean.data(), rows});
+    nnlayers::transform(batch_norm::SquaredDeviation{}, zip(call.x, broadcast(mean, call.x)), call.y);
     column_sums(call.y, row(call, batch_norm::batch_scale));
     const batch_norm::FinishColumn<R> finish{{call.buffers.statistics, batch_norm::row_count, Width},
                                              call.buffers.counters,

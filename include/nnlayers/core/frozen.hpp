@@ -10,8 +10,8 @@
 
 namespace nnlayers::detail {
 
-// The stretches of a network's flat parameters that updates leave alone. A plan updates them all, so these
-// and their moments are put aside and put back.
+// The stretches of a network's flat parameters that updates leave alone. Where a plan updates them
+// all, these and their moments are put aside and put back.
 class FrozenParameters {
  public:
   void set(Index first, Index count, bool frozen) {
@@ -26,6 +26,12 @@ class FrozenParameters {
     }
     if (frozen) keep(first, end);
     stretches_ = std::move(kept);
+  }
+
+  bool contains(Index parameter) const {
+    return std::any_of(stretches_.begin(), stretches_.end(), [&](const Stretch& stretch) {
+      return parameter >= stretch.first && parameter < stretch.first + stretch.count;
+    });
   }
 
   Index count() const {

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "cpu/support.hpp"
 
 namespace cpu_tests {
@@ -63,6 +65,54 @@ TEST_CASE_TEMPLATE("cpu: products are right on each instruction set, for every t
   check_products<R, 300, 290>(61);
   check_products<R, 2100, 3>(13);
   check_products<R, 3, 4100>(131);
+}
+
+// The three products of a left operand, with the weight or input `right`.
+template <class R, int In, int Out>
+std::array<Numbers, 3> products_of(const nn::Cpu& device, const Numbers& left, const Numbers& right) {
+  const Index rows = static_cast<Index>(left.size()) / In;
+  const Fenced<R, In> given(device, left);
+  const Fenced<R, Out> y(device, Numbers(rows * Out, not_a_number));
+  const Fenced<R, Out> dx(device, Numbers(rows * Out, 0.5));
+  const Fenced<R, Out> dweight(device, Numbers(In * Out, not_a_number));
+  const auto part = [&](Index count) { return Numbers(right.begin(), right.begin() + count); };
+  nn::linear_forward<nn::Relu>(*given, *Fenced<R, In>(device, part(In * Out)),
+                               *Fenced<R, Out>(device, uniform(Out, 3)), *y);
+  nn::linear_backward(*given, *Fenced<R, Out>(device, part(In * Out)), *dx, nn::Write::add);
+  nn::linear_weight_gradient(*given, *Fenced<R, Out>(device, part(rows * Out)), *dweight);
+  CHECK((y.fence_intact() && dx.fence_intact() && dweight.fence_intact()));
+  return {numbers_of(*y), numbers_of(*dx), numbers_of(*dweight)};
+}
+
+template <class R, int In, int Out>
+void check_sparse_products(Index rows) {
+  INFO(In, " to ", Out, " on ", rows, " rows");
+  Numbers sparse = uniform(rows * In, 1, -2, 1);
+  for (double& x : sparse) x = std::max(x, 0.0);
+  Numbers right = uniform(std::max<Index>(rows, In) * Out, 2);
+  // Too small to change any sum, but not zero.
+  Numbers dense = sparse;
+  std::ranges::replace(dense, 0.0, 0x1p-100);
+  const Numbers expected = plus(product({sparse, In, 1}, {right, Out, 1}, rows, In, Out), 0.5);
+  on_each_set(1, [&](const nn::Cpu& device) {
+    const auto found = products_of<R, In, Out>(device, sparse, right);
+    CHECK(relative_error(found[1], expected) <= bound<R>);
+    CHECK((found == products_of<R, In, Out>(device, dense, right)));
+  });
+
+  right[0] = infinity;
+  sparse[0] = 0;
+  on_each_set(1, [&](const nn::Cpu& device) {
+    for (const Numbers& found : products_of<R, In, Out>(device, sparse, right)) CHECK(std::isnan(found[0]));
+  });
+}
+
+TEST_CASE_TEMPLATE("cpu: zeros in an operand change no bit of a product, and hide no infinity", R, nn::f32,
+                   nn::f64) {
+  for (const Index rows : {32, 33, 35, 71, 128, 301}) {
+    check_sparse_products<R, 45, 64>(rows);
+    check_sparse_products<R, 203, 150>(rows);
+  }
 }
 
 TEST_CASE("cpu: sums of 500 positive products stay within 2e-4 on each instruction set") {

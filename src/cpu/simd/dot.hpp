@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simd/multiply.hpp"
+#include "simd/tile.hpp"
 
 // The matrix product as dot products, with the vectors along the sum. It wastes no lanes on narrow outputs.
 

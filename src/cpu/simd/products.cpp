@@ -1,4 +1,5 @@
 #include "simd/dot.hpp"
+#include "simd/multiply.hpp"
 #include "simd/sample.hpp"
 
 namespace nnlayers::detail::cpu::NNL_SET {

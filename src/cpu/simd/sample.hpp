@@ -1,7 +1,7 @@
 #pragma once
 
 #include "float_mode.hpp"
-#include "simd/multiply.hpp"
+#include "simd/tile.hpp"
 
 // One sample through a whole network, with nothing between the layers but a store and a load. The time goes
 // on loading weights, so after a Relu those that would multiply a zero are left unread.

@@ -43,7 +43,7 @@ NNL_INLINE void activate_and_store(const Layer<R>& layer, Tile<Math, 1, Vectors>
 // Loads are the scarce thing, so four inputs share one, and shuffles spread them.
 template <class Math>
 NNL_INLINE void add_steps_by_fours(Tile<Math, 1, panel_vectors>& sums, const f32* x, const f32* panel,
-                                   Index count) {
+                                   Index count, bool fetches_ahead) {
   constexpr int copies = 8 / panel_vectors;
   Tile<Math, 1, panel_vectors> tiles[copies];
   NNL_UNROLL
@@ -52,6 +52,7 @@ NNL_INLINE void add_steps_by_fours(Tile<Math, 1, panel_vectors>& sums, const f32
   for (const f32* const end = x + count; x != end; x += 4, panel += 4 * panel_columns<f32>) {
     Vector<f32> inputs[4];
     broadcast_four(x, inputs);
+    if (fetches_ahead) prefetch<4 * panel_columns<f32>>(panel + 1024);
     NNL_UNROLL
     for (int k = 0; k < 4; ++k) {
       NNL_UNROLL
@@ -76,11 +77,13 @@ NNL_INLINE void sample_panel(const Layer<R>& layer, Index column, const Inputs& 
   }
   const R* const panel = layer.weight.data + column * layer.weight.depth;
   const Index step = Vectors == panel_vectors ? panel_columns<R> : layer.weight.step;
+  // With AVX2, the processor's own prefetcher falls behind on weights that are past the first-level cache.
+  const bool fetches_ahead = lanes<f32> == 8 && layer.weight.depth * layer.outputs > 16384;
   const auto add_run = [&](Sums& sums, Index first) {
     const Index end = smaller(first + run_depth, inputs.count);
     if constexpr (std::is_same_v<Inputs, AllInputs<f32>> && Vectors == panel_vectors) {
       const Index count = (end - first) / 4 * 4;
-      add_steps_by_fours(sums, inputs.x + first, panel + first * step, count);
+      add_steps_by_fours(sums, inputs.x + first, panel + first * step, count, fetches_ahead);
       for (Index k = first + count; k < end; ++k) sums.add_step(inputs.x + k, 0, panel + k * step);
       return;
     }

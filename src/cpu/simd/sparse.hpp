@@ -101,12 +101,6 @@ NNL_INLINE bool copy_long_panel(const Product<R>& p, R* room) {
   return faults == 0;
 }
 
-template <Index Count, class R>
-NNL_INLINE void prefetch(const R* data) {
-  NNL_UNROLL
-  for (Index i = 0; i < Count; i += 64 / sizeof(R)) __builtin_prefetch(data + i);
-}
-
 // Some rows of a long panel. `carried` holds their sums between one mask's depth and the next.
 template <class Math, class R>
 [[gnu::flatten, gnu::noinline]] void multiply_masked(const Product<R>& run, Index first, Index rows,

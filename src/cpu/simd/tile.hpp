@@ -20,6 +20,12 @@ inline constexpr Index long_columns = Index{long_vectors} * lanes<R>;
 // Longer sums are cut into runs that each start from zero, which also bounds their rounding error.
 inline constexpr Index run_depth = 128;
 
+template <Index Count, class R>
+NNL_INLINE void prefetch(const R* data) {
+  NNL_UNROLL
+  for (Index i = 0; i < Count; i += 64 / sizeof(R)) __builtin_prefetch(data + i);
+}
+
 // Calls `body(A{})` with the activation's type, unless it is the identity.
 template <class R, class Body>
 NNL_INLINE void with_activation(Fused activation, Body body) {

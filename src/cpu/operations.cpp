@@ -16,10 +16,14 @@ struct FlatParameters {
   Workers& workers;
   R* data;
   Index count;
+  const FrozenParameters& frozen;
 
   R* parameters() const { return data; }
   Index parameter_count() const { return count; }
-  void for_parameters(Task task, auto body) const { body(task.share(count, line)); }
+  void for_parameters(Task task, auto body) const {
+    const Range share = task.share(count, line);
+    frozen.for_unfrozen(share.first, share.count, [&](Index first, Index some) { body(Range{first, some}); });
+  }
   void change_parameters(Split split, auto body) const {
     workers.run(split, [&](Task task) { for_parameters(task, body); });
   }
@@ -165,9 +169,9 @@ double Operations<R>::mean_loss(const Cpu& device, const char* operation, const 
 
 template <class R>
 void Operations<R>::update(const Cpu& device, const RuleCall<R>& rule, R* parameters, Index count,
-                           OptimizerMemory<R> memory) {
+                           OptimizerMemory<R> memory, const FrozenParameters& frozen) {
   DeviceState& state = device.state();
-  const FlatParameters<R> flat{state.workers, parameters, count};
+  const FlatParameters<R> flat{state.workers, parameters, count, frozen};
   apply_rule(state, flat, update_split(state, flat), rule, memory);
 }
 

@@ -38,7 +38,7 @@ class Stack {
         Rounding rounding, R* parameters);
 
   void set_frozen(const FrozenParameters& frozen) {
-    for (Layer<R>& layer : layers_) layer.frozen = layer.has_weight && frozen.contains(layer.weight_at);
+    for (Layer<R>& layer : layers_) layer.frozen = layer.has_weight && frozen.covers(layer.weight_at, 1);
   }
 
   R* parameters() const { return parameters_; }

@@ -243,6 +243,34 @@ DEVICE_TEST("an optimizer's skipped step undoes what its passes did to the runni
   CHECK((step(0) != first));
 }
 
+TEST_CASE("among layers of any kind, freezing some leaves the others' step as it was") {
+  using Mixed = nn::Sequential<nn::Linear<3, 4>, nn::LayerNorm<4>, nn::Residual<nn::Linear<4, 4>>,
+                               nn::LayerNorm<4>, nn::Linear<4, 1>>;
+  constexpr std::array<Index, 6> starts{0, 16, 24, 44, 52, 57};
+  const nn::Cpu device;
+  const auto stepped = [&](int frozen) {
+    auto net = nn::build<Mixed, double>(device);
+    [&]<int... I>(std::integer_sequence<int, I...>) {
+      ((frozen >> (4 - I) & 1 ? nn::freeze<4 - I>(net) : void()), ...);
+    }(std::make_integer_sequence<int, 5>{});
+    const auto x = nn::upload<3>(device, waves(21, 0));
+    nn::Trainer(net, nn::Mse{}, nn::AdamW{}).step(x, nn::upload<1>(device, waves(7, 1)));
+    auto repacked = net.clone();
+    CHECK(values_of(net(x)) == values_of(repacked(x)));
+    return values_of(net.parameters());
+  };
+  const Values before = values_of(nn::build<Mixed, double>(device).parameters());
+  const Values after = stepped(0);
+  for (int frozen = 1; frozen < 32; ++frozen) {
+    Values expected;
+    for (int layer = 0; layer < 5; ++layer) {
+      const Values& from = frozen >> layer & 1 ? before : after;
+      expected.insert(expected.end(), from.begin() + starts[layer], from.begin() + starts[layer + 1]);
+    }
+    CHECK(stepped(frozen) == expected);
+  }
+}
+
 DEVICE_TEST("fit joins a last batch of one row to the one before") {
   for (const bool shuffle : {false, true}) {
     for (const Index rows : {17, 25, 26}) {

@@ -25,13 +25,26 @@ class FrozenParameters {
       keep(std::max(old.first, end), old.first + old.count);
     }
     if (frozen) keep(first, end);
+    std::ranges::sort(kept, {}, &Stretch::first);
     stretches_ = std::move(kept);
   }
 
-  bool contains(Index parameter) const {
-    return std::any_of(stretches_.begin(), stretches_.end(), [&](const Stretch& stretch) {
-      return parameter >= stretch.first && parameter < stretch.first + stretch.count;
-    });
+  // Calls `body(first, count)` on each part of a stretch that is not frozen.
+  template <class Body>
+  void for_unfrozen(Index first, Index count, Body body) const {
+    const Index end = first + count;
+    for (const Stretch& stretch : stretches_) {
+      const Index stop = std::min(end, stretch.first);
+      if (first < stop) body(first, stop - first);
+      first = std::max(first, stretch.first + stretch.count);
+    }
+    if (first < end) body(first, end - first);
+  }
+
+  bool covers(Index first, Index count) const {
+    bool all = true;
+    for_unfrozen(first, count, [&](Index, Index) { all = false; });
+    return all;
   }
 
   Index count() const {
@@ -64,7 +77,7 @@ class FrozenParameters {
     Index count;
   };
 
-  std::vector<Stretch> stretches_;
+  std::vector<Stretch> stretches_;  // in order
 };
 
 }  // namespace nnlayers::detail

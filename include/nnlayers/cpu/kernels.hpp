@@ -7,6 +7,7 @@
 
 #include <nnlayers/core/backend.hpp>
 #include <nnlayers/core/change.hpp>
+#include <nnlayers/core/frozen.hpp>
 #include <nnlayers/core/random.hpp>
 #include <nnlayers/cpu/operation_kernels.hpp>
 
@@ -26,7 +27,7 @@ struct Operations {
   static double mean_loss(const Cpu& device, const char* operation, const LossCall<R>& loss,
                           Matrix<const R> y, const Targets<R>& targets, Matrix<R> slopes);
   static void update(const Cpu& device, const RuleCall<R>& rule, R* parameters, Index count,
-                     OptimizerMemory<R> memory);
+                     OptimizerMemory<R> memory, const FrozenParameters& frozen);
   static void add_rows(const Cpu& device, Matrix<R> sums, Matrix<const R> table,
                        Matrix<const Change> changes);
   static void lerp(const Cpu& device, R* target, const R* source, Index count, R tau);
@@ -139,11 +140,13 @@ struct Kernels<Cpu> : cpu::OperationKernels {
                outputs.rows};
   }
 
+  static constexpr bool updates_around_frozen = true;
+
   template <class Rule, class R>
   static void update(const Cpu& device, const Rule& rule, R* parameters, Index count,
-                     OptimizerMemory<R> memory) {
+                     OptimizerMemory<R> memory, const FrozenParameters& frozen) {
     cpu::Operations<R>::update(device, cpu::rule_call<Rule, R>(cpu::next_step<R>(rule, *memory.state)),
-                               parameters, count, memory);
+                               parameters, count, memory, frozen);
   }
 
   template <class R>

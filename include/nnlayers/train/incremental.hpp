@@ -109,8 +109,8 @@ class Incremental {
           by_input(device, Model::inputs),
           first(site()),
           rest(site().after(first.extent)) {
-      first.parameters_changed();
-      rest.parameters_changed();
+      first.parameters_changed({});
+      rest.parameters_changed({});
       const auto weight = view<Model::inputs>(device, weights.parameters.data(), width);
       nnlayers::transform(detail::RoundedTo<T>{}, transposed(weight), by_input);
     }

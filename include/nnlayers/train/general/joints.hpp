@@ -14,17 +14,18 @@ class TwoNodes {
   static constexpr Extent extent = First::extent + Second::extent;
 
   explicit TwoNodes(const Site<R, Device>& site)
-      : device_(site.device), first_(site), second_(site.after(First::extent)) {}
+      : device_(site.device), at_(site.at.parameters), first_(site), second_(site.after(First::extent)) {}
 
-  void parameters_changed() {
-    first_.parameters_changed();
-    second_.parameters_changed();
+  void parameters_changed(const FrozenParameters& unchanged) {
+    first_.parameters_changed(unchanged);
+    second_.parameters_changed(unchanged);
   }
 
   const First& first() const { return first_; }
 
  protected:
   Device device_;
+  Index at_;
   First first_;
   Second second_;
 };
@@ -61,8 +62,8 @@ class InTurn : public TwoNodes<First, Second, R, Device> {
   }
 
   void backward(const Buffers<R>& buffers, const Saved& saved, Matrix<const R> x, Matrix<const R> y,
-                Matrix<const R> dy, Matrix<R> dx, R* gradients) const {
-    const bool goes_on = dx.data != nullptr || (gradients != nullptr && First::extent.parameters > 0);
+                Matrix<const R> dy, Matrix<R> dx, const Gradients<R>& gradients) const {
+    const bool goes_on = dx.data != nullptr || gradients.of(this->at_, First::extent.parameters) != nullptr;
     const Between<R> slopes(this->device_, goes_on ? x.rows : 0, First::outputs);
     this->second_.backward(buffers, saved.second, saved.between.matrix(), y, dy, slopes.matrix(), gradients);
     if (goes_on)
@@ -105,7 +106,7 @@ class SideBySide : public TwoNodes<First, Second, R, Device> {
   }
 
   void backward(const Buffers<R>& buffers, const Saved& saved, Matrix<const R> x, Matrix<const R> y,
-                Matrix<const R> dy, Matrix<R> dx, R* gradients) const {
+                Matrix<const R> dy, Matrix<R> dx, const Gradients<R>& gradients) const {
     const Between<R> more(this->device_, dx.data != nullptr ? x.rows : 0, First::inputs);
     this->first_.backward(buffers, saved.first, x, left(y), left(dy), dx, gradients);
     this->second_.backward(buffers, saved.second, x, right(y), right(dy), more.matrix(), gradients);
@@ -155,7 +156,7 @@ class PlusInput {
 
   explicit PlusInput(const Site<R, Device>& site) : device_(site.device), branch_(site) {}
 
-  void parameters_changed() { branch_.parameters_changed(); }
+  void parameters_changed(const FrozenParameters& unchanged) { branch_.parameters_changed(unchanged); }
 
   Saved forward(const Mode<R>& mode, Matrix<const R> x, Matrix<R> y) const {
     Saved saved{{device_, x.rows, outputs}};
@@ -165,7 +166,7 @@ class PlusInput {
   }
 
   void backward(const Buffers<R>& buffers, const Saved& saved, Matrix<const R> x, Matrix<const R> /*y*/,
-                Matrix<const R> dy, Matrix<R> dx, R* gradients) const {
+                Matrix<const R> dy, Matrix<R> dx, const Gradients<R>& gradients) const {
     branch_.backward(buffers, saved.branch, x, saved.added.matrix(), dy, dx, gradients);
     if (dx.data != nullptr) add_matrices(device_, dx, dx, dy);
   }

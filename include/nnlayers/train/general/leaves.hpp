@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
+#include <nnlayers/core/frozen.hpp>
 #include <nnlayers/train/general/normalising_layers.hpp>
 
 // The general plan runs a model as a tree of nodes. Each has:
 //   inputs, outputs, extent
-//   Node(Site), parameters_changed()
+//   Node(Site), parameters_changed(FrozenParameters unchanged)
 //   Saved forward(Mode, x, y) const                   whatever `backward` needs besides x and y
-//   backward(Buffers, Saved, x, y, dy, dx, gradients) const   sets dx and adds to the network's flat
-//   gradients;
-//                                                     either may be null
+//   backward(Buffers, Saved, x, y, dy, dx, Gradients) const   sets dx, unless it is null, and adds to those
 //   sampler(Buffers) const                            a trivially copyable function (const R* x, R* y)
 
 namespace nnlayers::detail::general {
@@ -29,6 +28,18 @@ template <class R>
 struct Mode {
   bool training;
   Buffers<R> buffers;  // the whole network's; in training, a copy that the pass changes
+};
+
+// A network's flat gradients, which may be null.
+template <class R>
+struct Gradients {
+  R* data;
+  const FrozenParameters& unwanted;
+
+  // Those of a node, or null if none of them is wanted.
+  R* of(Index first, Index count) const {
+    return data == nullptr || unwanted.covers(first, count) ? nullptr : data + first;
+  }
 };
 
 // Values between two nodes; none at all for 0 rows.
@@ -80,7 +91,9 @@ class DenseRun {
   explicit DenseRun(const Site<R, Device>& site)
       : plan_(site.device, site.parameters + site.at.parameters), at_(site.at.parameters) {}
 
-  void parameters_changed() { plan_.parameters_changed(); }
+  void parameters_changed(const FrozenParameters& unchanged) {
+    if (!unchanged.covers(at_, extent.parameters)) plan_.parameters_changed();
+  }
 
   Saved forward(const Mode<R>& mode, Matrix<const R> x, Matrix<R> y) const {
     if (mode.training) return plan_.forward(x, y);
@@ -89,8 +102,9 @@ class DenseRun {
   }
 
   void backward(const Buffers<R>& /*buffers*/, const Saved& saved, Matrix<const R> x, Matrix<const R> y,
-                Matrix<const R> dy, Matrix<R> dx, R* gradients) const {
-    plan_.backward(saved, x, y, dy, dx, gradients != nullptr ? gradients + at_ : nullptr);
+                Matrix<const R> dy, Matrix<R> dx, const Gradients<R>& gradients) const {
+    R* const own = gradients.of(at_, extent.parameters);
+    if (dx.data != nullptr || own != nullptr) plan_.backward(saved, x, y, dy, dx, own);
   }
 
   auto sampler(const Buffers<R>& /*buffers*/) const {
@@ -126,7 +140,7 @@ class Leaf {
   explicit Leaf(const Site<R, Device>& site)
       : device_(site.device), parameters_(site.parameters + site.at.parameters), at_(site.at) {}
 
-  void parameters_changed() {}
+  void parameters_changed(const FrozenParameters& /*unchanged*/) {}
 
   Saved forward(const Mode<R>& mode, Matrix<const R> x, Matrix<R> y) const {
     LayerCode<Layer>::forward(ForwardCall<R, inputs, outputs, row_width, Device>{
@@ -136,18 +150,16 @@ class Leaf {
 
   // The layer's code always has somewhere to write both results, so it need not ask which are wanted.
   void backward(const Buffers<R>& buffers, const Saved& /*saved*/, Matrix<const R> x, Matrix<const R> y,
-                Matrix<const R> dy, Matrix<R> dx, R* gradients) const {
-    const bool adds = has_parameters && gradients != nullptr;
-    if (dx.data == nullptr && !adds) return;
+                Matrix<const R> dy, Matrix<R> dx, const Gradients<R>& gradients) const {
+    const Matrix<R> total{gradients.of(at_.parameters, extent.parameters), 1, row_width};
+    if (dx.data == nullptr && total.data == nullptr) return;
     const Between<R> unwanted(device_, dx.data == nullptr ? x.rows : 0, inputs);
     const Between<R> own(device_, has_parameters ? 1 : 0, row_width);
     LayerCode<Layer>::backward(BackwardCall<R, inputs, outputs, row_width, Device>{
         as_view<inputs>(x), as_view<outputs>(y), parameters(), as_view<outputs>(dy),
         as_view<inputs>(dx.data != nullptr ? dx : unwanted.matrix()), as_view<row_width>(own.matrix()),
         buffers.from(at_)});
-    if (!adds) return;
-    const Matrix<R> total{gradients + at_.parameters, 1, row_width};
-    add_matrices(device_, total, total, own.matrix());
+    if (total.data != nullptr) add_matrices(device_, total, total, own.matrix());
   }
 
   auto sampler(const Buffers<R>& buffers) const {

@@ -8,6 +8,9 @@
 
 namespace nnlayers::detail::general {
 
+template <class Device>
+concept UpdatesAroundFrozen = Kernels<Device>::updates_around_frozen;
+
 // Runs any model on any device: each dense run in that device's own plan, and the other layers with the
 // operations on batches. Its members are those of `Plan` in core/backend.hpp, but for `train`.
 template <class Model, class T, class Device>
@@ -34,7 +37,13 @@ class GeneralPlan {
         buffers_(buffers),
         root_(Site<R, Device>{device, parameters}) {}
 
-  void parameters_changed() { root_.parameters_changed(); }
+  void parameters_changed() { root_.parameters_changed({}); }
+
+  void set_frozen(const FrozenParameters& frozen)
+    requires UpdatesAroundFrozen<Device>
+  {
+    frozen_ = frozen;
+  }
 
   // Users' layers may take any scratch, so this rehearses on zeros until the pool has stopped growing.
   void reserve(Index rows, bool training) {
@@ -66,7 +75,7 @@ class GeneralPlan {
   void backward(const Pass<Root>& pass, Matrix<const R> x, Matrix<const R> y, Matrix<const R> dy,
                 Matrix<R> dx, R* gradients) const {
     const ScratchOnly scratch_only;
-    root_.backward(own(pass.buffers.template as<std::byte>()), pass.saved, x, y, dy, dx, gradients);
+    root_.backward(own(pass.buffers.template as<std::byte>()), pass.saved, x, y, dy, dx, {gradients, {}});
   }
 
   template <class Loss, class Target>
@@ -89,8 +98,12 @@ class GeneralPlan {
 
   template <class Rule>
   void update(const Rule& rule, OptimizerMemory<R> memory) {
-    Kernels<Device>::update(device_, rule, parameters_, Model::parameter_count, memory);
-    parameters_changed();
+    if constexpr (UpdatesAroundFrozen<Device>) {
+      Kernels<Device>::update(device_, rule, parameters_, Model::parameter_count, memory, frozen_);
+    } else {
+      Kernels<Device>::update(device_, rule, parameters_, Model::parameter_count, memory);
+    }
+    root_.parameters_changed(frozen_);
   }
 
   auto evaluator() const { return evaluator_of(root_, own(buffers_)); }
@@ -134,7 +147,7 @@ class GeneralPlan {
     find_slopes(y.matrix(), dy.matrix());
     Kernels<Device>::zero(device_, gradients, sizeof(R) * Model::parameter_count);
     node.backward(own(pass.buffers.template as<std::byte>()), pass.saved, x, y.matrix(), dy.matrix(), {},
-                  gradients);
+                  {gradients, frozen_});
     return std::move(pass.buffers);
   }
 
@@ -142,6 +155,7 @@ class GeneralPlan {
   R* parameters_;
   std::byte* buffers_;
   Root root_;
+  FrozenParameters frozen_;
 };
 
 }  // namespace nnlayers::detail::general

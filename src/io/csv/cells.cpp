@@ -9,6 +9,7 @@ namespace detail {
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
 // A finite number, or `no_number`.
 double parse_number(std::string_view text) {
@@ -55,6 +56,14 @@ Cell read_cell(std::string_view text, const CsvFormat& format) {
   if (std::isnan(value)) return {begins_like_a_quantity(text) ? Cell::formatted : Cell::word};
   if (mark == text.end()) return {Cell::number, value};
   return {Cell::number, value, *mark, may_be_thousands(text, mark_at)};
+}
+
+bool is_prefixed_number(std::string_view word) {
+  constexpr int currency_letters = 3;
+  const std::string_view prefix = word.substr(0, word.find_first_of("0123456789"));
+  return prefix.size() < word.size() && (prefix.empty() || !is_letter(prefix.back())) &&
+         prefix.find_first_of("#:") == std::string_view::npos &&
+         std::ranges::count_if(prefix, is_letter) <= currency_letters;
 }
 
 }  // namespace detail

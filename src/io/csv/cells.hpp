@@ -27,4 +27,7 @@ struct Cell {
 
 Cell read_cell(std::string_view text, const CsvFormat& format);
 
+// Whether a word is a number behind a sign or a currency, as in "USD 5" or "~5". "x1" and "#DIV/0!" are not.
+bool is_prefixed_number(std::string_view word);
+
 }  // namespace nnlayers::detail

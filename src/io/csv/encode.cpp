@@ -49,6 +49,12 @@ struct RowReader {
       if (std::abs(cell.value) > largest) refuse(" is too large for f32");
       return cell.value;
     }
+    // Nor are these: in a column of amounts, they are the large or the negative ones.
+    if (column.labels.empty() &&
+        (cell.kind == Cell::formatted || (cell.kind == Cell::word && is_prefixed_number(text)))) {
+      refuse(" is not a plain number; write it like -1234", found.decimal == ',' ? ",5" : ".5",
+             ", with no thousands separator, brackets or unit");
+    }
     if (missing == Missing::refuse) {
       refuse(cell.kind == Cell::missing ? " is a missing value"
              : column.labels.empty()    ? " is not a number"

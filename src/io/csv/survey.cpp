@@ -95,8 +95,7 @@ class ColumnSurvey {
     }
   }
 
-  // A few stray cells in a column of numbers are left for `encode`, which refuses, drops or fills
-  // them.
+  // A few stray cells in a column of numbers are left for `encode` to refuse, drop or fill.
   Column decide(const CsvLayout& layout) const {
     Column column{layout.name(request_.position), static_cast<Index>(request_.position), {}, mean_};
     if (request_.holds == ColumnRequest::numbers) return column;

@@ -40,3 +40,31 @@ TEST_CASE("a number that is not written plainly is never dropped or filled") {
     CHECK(read("a;y\n1;2\n" + cell + ";3\n4;5\n", drop).inputs.values == Values{1, 4});
   }
 }
+
+TEST_CASE("the first file's decimal mark settles new rows that leave it in doubt") {
+  const nn::Schema commas = schema_of("a;b;y\n1,5;2,25;3\n1200;5;6\n");
+  CHECK(new_rows("a;b\n1,125;5\n", commas) == Values{1.125, 5});
+  CHECK(new_rows("a;b\n1.125;0.5\n", commas) == Values{1.125, 0.5});
+  CHECK(new_rows("a,b\n1.125,5\n", commas) == Values{1.125, 5});
+  CHECK(new_rows("a;b\n1.125;5\n", commas, {.decimal = '.'}) == Values{1.125, 5});
+  for (const char* text : {"a;b\n1.200;5\n", "a\tb\n1.200\t5\n", "a,b\n\"1,200\",5\n"})
+    CHECK_REFUSED("`decimal`", new_rows(text, commas));
+
+  const nn::Schema points = schema_of("a;b;y\n1.5;2;3\n");
+  CHECK(new_rows("a;b\n1.125;5\n", points) == Values{1.125, 5});
+  CHECK_REFUSED("`decimal`", new_rows("a;b\n1,125;5\n", points));
+  CHECK_REFUSED("`decimal`", new_rows("a;b\n1.125;5\n", schema_of("a;b;y\n1;2;3\n")));
+}
+
+TEST_CASE("a schema that was saved with no delimiter or decimal mark opens whole") {
+  const std::string saved =
+      R"({"file_columns":3,"inputs":[{"labels":[],"mean":600.75,"name":"a","position":0},)"
+      R"({"labels":[],"mean":3.625,"name":"b","position":1}],)"
+      R"("targets":[{"labels":[],"mean":4.5,"name":"y","position":2}],"version":1})";
+  const auto schema = nn::Schema::from_text(saved);
+  CHECK(schema.to_text() == saved);
+  CHECK(new_rows("b;a\n2,5;\n", schema) == Values{600.75, 2.5});
+  CHECK_REFUSED("`decimal`", new_rows("a;b\n1,125;5\n", schema));
+  CHECK_REFUSED("decimal mark", nn::Schema::from_text(R"({"decimal":120,)" + saved.substr(1)));
+  CHECK_REFUSED("not from to_text", nn::Schema::from_text(R"({"delimiter":1e300,)" + saved.substr(1)));
+}

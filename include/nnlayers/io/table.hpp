@@ -59,6 +59,9 @@ struct Schema {
   std::vector<Column> inputs;
   std::vector<Column> targets;
   Index file_columns = 0;
+  // How that file was written, where known. They settle new rows that could be read in two ways.
+  std::optional<char> delimiter = {};
+  std::optional<char> decimal = {};
 
   // For a model file's metadata.
   std::string to_text() const;

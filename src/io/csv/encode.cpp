@@ -40,10 +40,11 @@ struct RowReader {
       return static_cast<double>(label - column.labels.begin());
 
     const Cell cell = read_cell(text, layout.format());
+    const char decimal = found.decimal.value_or('.');
     if (column.labels.empty() && cell.kind == Cell::number) {
       // Never dropped: that would quietly lose every large number, or every fraction.
-      if (cell.mark != 0 && cell.mark != found.decimal) {
-        refuse(" does not use the file's decimal mark, ", in_quotes({&found.decimal, 1}),
+      if (cell.mark != 0 && cell.mark != decimal) {
+        refuse(" does not use the file's decimal mark, ", in_quotes({&decimal, 1}),
                "; write numbers with one mark and no thousands separators");
       }
       if (std::abs(cell.value) > largest) refuse(" is too large for f32");
@@ -52,7 +53,7 @@ struct RowReader {
     // Nor are these: in a column of amounts, they are the large or the negative ones.
     if (column.labels.empty() &&
         (cell.kind == Cell::formatted || (cell.kind == Cell::word && is_prefixed_number(text)))) {
-      refuse(" is not a plain number; write it like -1234", found.decimal == ',' ? ",5" : ".5",
+      refuse(" is not a plain number; write it like -1234", decimal == ',' ? ",5" : ".5",
              ", with no thousands separator, brackets or unit");
     }
     if (missing == Missing::refuse) {

@@ -36,18 +36,24 @@ class DecimalEvidence {
     if (cell.mark != 0) (cell.may_be_thousands ? unsure_ : sure_)[cell.mark == ','].add(line, column, text);
   }
 
-  char decide(const CsvLayout& layout) const {
-    if (const auto given = layout.format().decimal) return *given;
+  std::optional<char> decide(const CsvLayout& layout, const Schema& first_file) const {
+    if (const auto given = layout.format().decimal) return given;
     const auto& [points, commas] = sure_;
     if (points.count + commas.count > 0) return commas.count > points.count ? ',' : '.';
+    // Another delimiter means another program or locale, and so perhaps another mark.
+    const bool written_alike = layout.width() == 1 || layout.delimiter() == first_file.delimiter;
+    const std::optional<char> earlier = first_file.decimal;
+    if (earlier && written_alike && all_agree_with(*earlier)) return earlier;
     // Semicolons are how a spreadsheet writes CSV where points set off thousands.
-    const Sightings& doubt = unsure_[1].count == 0 && layout.delimiter() == ';' ? unsure_[0] : unsure_[1];
+    const bool doubts_points =
+        layout.delimiter() == ';' || (earlier == ',' && (written_alike || layout.delimiter() != ','));
+    const Sightings& doubt = unsure_[1].count == 0 && doubts_points ? unsure_[0] : unsure_[1];
     if (doubt.count > 0) {
       layout.input().fail(doubt.describe(layout),
                           " may hold a decimal mark or a thousands separator; give the ",
                           "option `decimal`, or save the file without thousands separators");
     }
-    return '.';
+    return {};
   }
 
   bool all_agree_with(char decimal) const {
@@ -165,7 +171,8 @@ class ColumnSurvey {
 
 }  // namespace
 
-Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& requests, Missing missing) {
+Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& requests, Missing missing,
+              const Schema& first_file) {
   std::vector<ColumnSurvey> columns(requests.begin(), requests.end());
   DecimalEvidence decimals;
   Survey found{};
@@ -178,9 +185,9 @@ Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& request
   layout.input().require(rows.count() > 0, "it has a header but no whole rows");
   found.short_rows = rows.short_rows();
   for (const ColumnSurvey& column : columns) found.columns.push_back(column.decide(layout));
-  found.decimal = decimals.decide(layout);
+  found.decimal = decimals.decide(layout, first_file);
   found.readings.resize(layout.width());
-  if (!decimals.all_agree_with(found.decimal)) return found;
+  if (!decimals.all_agree_with(found.decimal.value_or('.'))) return found;
   for (std::size_t i = 0; i < columns.size(); ++i)
     found.readings[requests[i].position] = columns[i].take_readings(found.columns[i]);
   return found;

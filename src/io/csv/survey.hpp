@@ -14,15 +14,17 @@ struct ColumnRequest {
 
 struct Survey {
   std::vector<Column> columns;  // one for each request
-  char decimal;
-  std::vector<Index> lines;  // of each row
+  std::optional<char> decimal;  // none if nothing shows it: a point is then taken for it
+  std::vector<Index> lines;     // of each row
   Index short_rows;
   // By position in the file, then by row: a cell's number or its label's index. NaN, or no entry at all,
   // means that its text must be read again.
   std::vector<std::vector<double>> readings;
 };
 
-// Reads the rows, and finds each column's labels or mean and the file's decimal mark.
-Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& requests, Missing missing);
+// Reads the rows, and finds each column's labels or mean and the file's decimal mark. For new rows,
+// `first_file` settles a mark that they leave in doubt.
+Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& requests, Missing missing,
+              const Schema& first_file = {});
 
 }  // namespace nnlayers::detail

@@ -78,7 +78,9 @@ Table<T> read_csv(const Source& source, const CsvOptions& options) {
     const auto first_input = found.columns.begin() + std::ssize(options.targets);
     Schema schema{{first_input, found.columns.end()},
                   {found.columns.begin(), first_input},
-                  static_cast<Index>(layout.width())};
+                  static_cast<Index>(layout.width()),
+                  layout.delimiter(),
+                  found.decimal};
     return detail::encode<T>(layout, found, std::move(schema), options.missing);
   });
 }
@@ -98,7 +100,9 @@ Table<T> read_new_rows(const Source& source, const Schema& schema, const NewRowO
       here.inputs[i].position = static_cast<Index>(position);
       if (here.inputs[i].labels.empty()) numeric.push_back({position, detail::ColumnRequest::numbers});
     }
-    detail::Survey found = survey(layout, numeric, options.missing);
+    detail::Survey found = survey(layout, numeric, options.missing, schema);
+    here.delimiter = layout.delimiter();
+    here.decimal = found.decimal;
     // A schema may name one column twice, as numbers and as labels.
     for (const Column& column : here.inputs) {
       if (!column.labels.empty()) found.readings[static_cast<std::size_t>(column.position)].clear();

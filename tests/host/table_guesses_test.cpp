@@ -68,3 +68,27 @@ TEST_CASE("a schema that was saved with no delimiter or decimal mark opens whole
   CHECK_REFUSED("decimal mark", nn::Schema::from_text(R"({"decimal":120,)" + saved.substr(1)));
   CHECK_REFUSED("not from to_text", nn::Schema::from_text(R"({"delimiter":1e300,)" + saved.substr(1)));
 }
+
+TEST_CASE("one column of decimal commas is not cut in two") {
+  const nn::Schema commas = schema_of("a;y\n1,5;3\n2,5;6\n");
+  for (const char* text : {"a\n1,5\n2,5\n", "1,5\n2,5\n", "a\n1,500\n2,500\n", "1,5;3\n2,5;6\n",
+                           "a,y\n1.5,3\n2.5,6\n", "1.5,3\n2.5,6\n", "a\n1.5\n2.5\n"}) {
+    CAPTURE(std::string(text));
+    CHECK(new_rows(text, commas) == Values{1.5, 2.5});
+  }
+  CHECK(new_rows("1,5\n3\n4\n", commas) == Values{1.5, 3, 4});
+  CHECK(new_rows("a,y\n1,5\n2,5\n", commas) == Values{1, 2});
+  CHECK(new_rows("a, mm\n1,5\n", schema_of("a, mm;y\n1;3\n2;6\n")) == Values{1.5});
+  CHECK_REFUSED("line 1: '1.234,5' may be one number or two cells", new_rows("1.234,5\n", commas));
+
+  const nn::Schema points = schema_of("a,y\n1.5,3\n");
+  CHECK(new_rows("a\n1,5\n2,5\n", points) == Values{1.5, 2.5});
+  CHECK(new_rows("1,5\n2,5\n", points) == Values{1, 2});
+
+  const nn::Schema unsettled = schema_of("a;y\n1;3\n");
+  CHECK_REFUSED("`decimal` or `delimiter`", new_rows("1,5\n2,5\n", unsettled));
+  CHECK(new_rows("1,5\n2,5\n", unsettled, {.decimal = ','}) == Values{1.5, 2.5});
+  CHECK(new_rows("1,5\n2,5\n", unsettled, {.delimiter = ','}) == Values{1, 2});
+  CHECK_REFUSED("`decimal` or `delimiter`", nn::read_csv(bytes("a\n1,5\n2,5\n")));
+  CHECK(nn::read_csv(bytes("1,5\n2,5\n")).inputs.shape == nn::Shape{2, 2});
+}

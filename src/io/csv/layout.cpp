@@ -1,7 +1,6 @@
 #include "layout.hpp"
 
 #include <algorithm>
-#include <set>
 #include <span>
 
 #include "../text.hpp"
@@ -31,9 +30,9 @@ class HeaderEvidence {
   }
 
   // Nothing when the evidence points both ways. pandas heads unnamed columns 0, 1, 2.
-  std::optional<bool> is_header(const HeaderHints& hints) const {
+  std::optional<bool> is_header(const Hints& hints) const {
     if (counts_up_ >= 3 || (has_number_ && names_numbers_)) return {};
-    return names_numbers_ || !(has_number_ || recurs_ || hints.names_are_complete);
+    return names_numbers_ || !(has_number_ || recurs_ || hints.first_file != nullptr);
   }
 
  private:
@@ -43,12 +42,10 @@ class HeaderEvidence {
   std::size_t counts_up_ = 0;
 };
 
-bool is_header(const Input& input, std::span<const Row> rows, const CsvFormat& format,
-               const HeaderHints& hints) {
+bool is_header(const Input& input, std::span<const Row> rows, const CsvFormat& format, const Hints& hints) {
   if (format.header) return *format.header;
   const Row& top = rows.front();
-  const std::set<std::string_view> wanted(hints.names.begin(), hints.names.end());
-  const auto is_wanted = [&](const std::string& cell) { return !cell.empty() && wanted.contains(cell); };
+  const auto is_wanted = [&](const std::string& cell) { return hints.names.contains(cell); };
   if (std::ranges::any_of(top.cells, is_wanted)) return true;
   const std::optional<bool> verdict = HeaderEvidence(rows, format).is_header(hints);
   if (!verdict) {
@@ -68,14 +65,14 @@ std::string_view text_of(const Input& input) {
 
 }  // namespace
 
-CsvLayout::CsvLayout(const Input& input, const CsvFormat& format, const HeaderHints& hints)
+CsvLayout::CsvLayout(const Input& input, const CsvFormat& format, const Hints& hints)
     : input_(input), format_(format), text_(text_of(input)) {
   input.require(format.decimal.value_or('.') == '.' || format.decimal == ',', "`decimal` must be '.' or ','");
   input.require(!std::string_view("\"\r\n").contains(format.delimiter.value_or(',')),
                 "`delimiter` cannot be a quotation mark or a line break");
   input.require(format.skip_lines.value_or(0) >= 0, "`skip_lines` cannot be negative");
 
-  const Sample sample = best_sample(text_, format);
+  const Sample sample = best_sample(input, text_, format, hints);
   input.require(sample.problem.empty(), sample.problem);
   input.require(!sample.rows.empty(), "it has no rows");
   delimiter_ = sample.delimiter;

@@ -8,20 +8,15 @@
 #include <nnlayers/io/table.hpp>
 
 #include "../input.hpp"
+#include "hints.hpp"
 #include "rows.hpp"
 
 namespace nnlayers::detail {
 
-// What the caller knows that helps to tell a header from a first row.
-struct HeaderHints {
-  std::vector<std::string> names;   // of columns that it wants
-  bool names_are_complete = false;  // so that a row of words with none of them is data
-};
-
 // Where a file's table is: its delimiter, its header and its first row, found from the first lines.
 class CsvLayout {
  public:
-  CsvLayout(const Input& input, const CsvFormat& format, const HeaderHints& hints);
+  CsvLayout(const Input& input, const CsvFormat& format, const Hints& hints);
 
   const Input& input() const { return input_; }
   const CsvFormat& format() const { return format_; }

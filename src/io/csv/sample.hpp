@@ -4,7 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include <nnlayers/io/table.hpp>
+#include "../input.hpp"
+#include "hints.hpp"
 
 namespace nnlayers::detail {
 
@@ -27,6 +28,6 @@ struct Sample {
 };
 
 // Cut by the delimiter that fits best.
-Sample best_sample(std::string_view text, const CsvFormat& format);
+Sample best_sample(const Input& input, std::string_view text, const CsvFormat& format, const Hints& hints);
 
 }  // namespace nnlayers::detail

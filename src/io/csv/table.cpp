@@ -11,11 +11,19 @@ namespace nnlayers {
 namespace detail {
 namespace {
 
-HeaderHints hints_from(const CsvOptions& options) {
-  HeaderHints hints;
+Hints hints_from(const CsvOptions& options) {
+  Hints hints{.one_column_will_do = options.targets.empty()};
   for (const auto* keys : {&options.targets, &options.inputs, &options.ignore, &options.labels}) {
-    for (const ColumnKey& key : *keys) hints.names.push_back(key.name);
+    for (const ColumnKey& key : *keys) hints.names.insert(key.name);
   }
+  hints.names.erase("");
+  return hints;
+}
+
+Hints hints_from(const Schema& schema) {
+  Hints hints{.one_column_will_do = schema.inputs.size() == 1, .first_file = &schema};
+  for (const Column& column : schema.inputs) hints.names.insert(column.name);
+  hints.names.erase("");
   return hints;
 }
 
@@ -89,9 +97,7 @@ template <std::floating_point T>
 Table<T> read_new_rows(const Source& source, const Schema& schema, const NewRowOptions& options) {
   return detail::read_source("read_new_rows", source, [&](const detail::Input& input) {
     input.require(!schema.inputs.empty(), "the schema has no inputs");
-    detail::HeaderHints hints{.names = {}, .names_are_complete = true};
-    for (const Column& column : schema.inputs) hints.names.push_back(column.name);
-    const detail::CsvLayout layout(input, options.format, hints);
+    const detail::CsvLayout layout(input, options.format, detail::hints_from(schema));
 
     Schema here{schema.inputs, {}, static_cast<Index>(layout.width())};
     std::vector<detail::ColumnRequest> numeric;  // surveyed only for the decimal mark

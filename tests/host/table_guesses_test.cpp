@@ -92,3 +92,61 @@ TEST_CASE("one column of decimal commas is not cut in two") {
   CHECK_REFUSED("`decimal` or `delimiter`", nn::read_csv(bytes("a\n1,5\n2,5\n")));
   CHECK(nn::read_csv(bytes("1,5\n2,5\n")).inputs.shape == nn::Shape{2, 2});
 }
+
+TEST_CASE("a header that lacks the schema's names is not read as a new row") {
+  const nn::Schema words = schema_of("colour,size,y\nred,big,1\nblue,small,2\n");
+  for (const char* text : {"Size,Colour\nbig,red\n", "Farbe,Format\nred,big\n", "C,S,Y\nred,big,1\n"}) {
+    CAPTURE(std::string(text));
+    CHECK_REFUSED("'colour'", new_rows(text, words));
+  }
+  CHECK(new_rows("red,huge\n", words) == Values{0, 1, 0, 0});
+  CHECK(new_rows("NA,NA\nred,big\n", words) == Values{0, 0, 0, 0, 0, 1, 1, 0});
+  CHECK_REFUSED("`header`", new_rows("pink,huge\n", words));
+  CHECK(new_rows("pink,huge\n", words, {.header = false}) == Values{0, 0, 0, 0});
+
+  const nn::Schema unnamed = schema_of("red,1,1\nblue,3,2\n");
+  CHECK(new_rows("colour,size\nred,5\n", unnamed) == Values{0, 1, 5});
+  CHECK_REFUSED("`header`", new_rows("red,oops\nblue,5\n", unnamed));
+}
+
+TEST_CASE("a first row with cells missing is not lost as a title or a header") {
+  const nn::Schema schema = schema_of("kind,a,b,c,y\nx,1,2,3,1\nz,3,4,5,2\n");
+  CHECK(new_rows("x,,,\nz,4,5,6\n", schema) == Values{1, 0, 2, 3, 4, 0, 1, 4, 5, 6});
+  CHECK(new_rows("New rows\nx,1,,\nz,4,5,6\n", schema) == Values{1, 0, 1, 3, 4, 0, 1, 4, 5, 6});
+  CHECK(new_rows("x,,,\nkind,a,b,c\nz,4,5,6\n", schema) == Values{0, 1, 4, 5, 6});
+  for (const char* text : {"new,,,\nz,4,5,6\n", "NA,,,\nz,4,5,6\n"}) {
+    CHECK_REFUSED("line 1 may be a title or a row", new_rows(text, schema));
+    CHECK(new_rows(text, schema, {.skip_lines = 0}) == Values{0, 0, 2, 3, 4, 0, 1, 4, 5, 6});
+  }
+  CHECK_REFUSED("`skip_lines`", read("red,,,\nblue,5,6,7\nred,2,3,4\n", fill));
+  CHECK_REFUSED("`header`", read("green,,yes\nblue,5,no\nred,2,maybe\n", fill));
+  CHECK_REFUSED("`header`", read("1,234.50;yes\n950.25;no\n12.5;no\n", drop));
+}
+
+TEST_CASE("a title of several cells is not the header") {
+  const std::string rows = "1,2,3,u\n4,5,6,v\n7,8,9,u\n";
+  for (const std::string title :
+       {"Survey,,,page one", "Report,,2024-01-05,", "Sales, north, 2024", ",,,page one",
+        "Report\nBy,me,,today\n,,,", "From A, B, C, D, and E", "Size,,Weight,"}) {
+    CAPTURE(title);
+    for (const nn::Missing missing : {refuse, drop}) {
+      const auto table = read(title + "\na,b,c,y\n" + rows, missing);
+      CHECK(table.inputs.values == Values{1, 2, 3, 4, 5, 6, 7, 8, 9});
+      CHECK(table.schema.inputs.at(0).name == "a");
+      CHECK(table.dropped_rows == 0);
+    }
+  }
+  CHECK(read("Sales report, 2024\na,b,y\n1,2,3\n4,5,6\n").inputs.values == Values{1, 2, 4, 5});
+  CHECK(new_rows("New rows\na\n1,5\n", schema_of("a;y\n1;2\n")) == Values{1.5});
+  for (const char* text : {"Survey,,,page one\n1,2,3,u\n4,5,6,v\n", "Survey,,,page one\na,b,c,y\nk,l,m,u\n",
+                           "Sales report, 2024\na,y\n1,2\n", "Sales report, 2024\n1,2,3\n4,5,6\n"}) {
+    CAPTURE(std::string(text));
+    CHECK_REFUSED("`skip_lines`", read(text, drop));
+  }
+  CHECK_REFUSED("`skip_lines`", read("Survey,page one\na,y\n1,2\n3,4\n"));
+
+  // Nor is a header a title for its empty headings, or for the units below it.
+  CHECK(read("a,,b,y\n" + rows).inputs.values == Values{1, 3, 4, 6, 7, 9});
+  CHECK(read("a,,,y\n" + rows, refuse, {.skip_lines = 0}).inputs.values == Values{1, 4, 7});
+  CHECK(read(",a,b,y\nunit,mm,g,kind\n" + rows, drop).schema.inputs.at(0).name == "a");
+}

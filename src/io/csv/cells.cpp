@@ -9,7 +9,6 @@ namespace detail {
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
 // A finite number, or `no_number`.
 double parse_number(std::string_view text) {

@@ -7,6 +7,8 @@
 
 namespace nnlayers::detail {
 
+inline bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+
 // Without the spaces at either end, no-break spaces too.
 std::string_view trim(std::string_view text);
 

@@ -57,10 +57,13 @@ struct RowReader {
              ", with no thousands separator, brackets or unit");
     }
     if (missing == Missing::refuse) {
+      const bool may_be_header =
+          row == 0 && layout.has_header() && column.labels.empty() && cell.kind == Cell::word;
       refuse(cell.kind == Cell::missing ? " is a missing value"
              : column.labels.empty()    ? " is not a number"
                                         : " is not one of the labels " + listing(column.labels),
-             "; mend it, or set `missing` to drop or fill");
+             "; mend it, or set `missing` to drop or fill",
+             may_be_header ? "; if this line is the header, give the option `skip_lines`" : "");
     }
     return no_number;
   }

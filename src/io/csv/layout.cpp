@@ -1,59 +1,12 @@
 #include "layout.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "../text.hpp"
-#include "cells.hpp"
-#include "sample.hpp"
+#include "heading.hpp"
 
 namespace nnlayers::detail {
 namespace {
-
-// Asks of each column whether its first cell is like those below it.
-class HeaderEvidence {
- public:
-  HeaderEvidence(std::span<const Row> rows, const CsvFormat& format) {
-    for (std::size_t column = 0; column < rows.front().filled_width; ++column) {
-      const std::string& top = rows.front().cells[column];
-      const Cell::Kind kind = read_cell(top, format).kind;
-      bool numbers_below = false;
-      for (const Row& row : rows.subspan(1)) {
-        if (column >= row.cells.size()) continue;
-        numbers_below |= read_cell(row.cells[column], format).kind == Cell::number;
-        recurs_ |= kind == Cell::word && row.cells[column] == top;
-      }
-      has_number_ |= kind == Cell::number;
-      names_numbers_ |= numbers_below && kind != Cell::number && kind != Cell::missing;
-      if (counts_up_ == column && top == to_text(column)) ++counts_up_;
-    }
-  }
-
-  // Nothing when the evidence points both ways. pandas heads unnamed columns 0, 1, 2.
-  std::optional<bool> is_header(const Hints& hints) const {
-    if (counts_up_ >= 3 || (has_number_ && names_numbers_)) return {};
-    return names_numbers_ || !(has_number_ || recurs_ || hints.first_file != nullptr);
-  }
-
- private:
-  bool has_number_ = false;
-  bool names_numbers_ = false;
-  bool recurs_ = false;
-  std::size_t counts_up_ = 0;
-};
-
-bool is_header(const Input& input, std::span<const Row> rows, const CsvFormat& format, const Hints& hints) {
-  if (format.header) return *format.header;
-  const Row& top = rows.front();
-  const auto is_wanted = [&](const std::string& cell) { return hints.names.contains(cell); };
-  if (std::ranges::any_of(top.cells, is_wanted)) return true;
-  const std::optional<bool> verdict = HeaderEvidence(rows, format).is_header(hints);
-  if (!verdict) {
-    input.fail("line ", top.line, " may be a header or a row of data: ", listing(top.cells),
-               "; say which with the option `header`");
-  }
-  return *verdict;
-}
 
 std::string_view text_of(const Input& input) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
@@ -77,28 +30,18 @@ CsvLayout::CsvLayout(const Input& input, const CsvFormat& format, const Hints& h
   input.require(!sample.rows.empty(), "it has no rows");
   delimiter_ = sample.delimiter;
 
-  // A title fills half of the table's width at most.
-  const auto is_title = [&](const Row& row) { return 2 * row.filled_width <= sample.usual_width; };
-  auto first = std::ranges::find_if_not(sample.rows, is_title);
-  if (format.skip_lines || first == sample.rows.end()) first = sample.rows.begin();
-  first_line_ = first->line;
-  has_header_ = is_header(input, {first, sample.rows.end()}, format, hints);
+  const auto [rows, has_header] = find_start(input, sample, format, hints);
+  const Row& first = rows.front();
+  first_line_ = first.line;
+  has_header_ = has_header;
 
   if (has_header_) {
-    names_.assign(first->cells.begin(), first->cells.begin() + static_cast<Index>(first->filled_width));
+    names_.assign(first.cells.begin(), first.cells.begin() + static_cast<Index>(first.filled_width));
     for (std::size_t column = 0; column < width(); ++column) positions_.emplace(names_[column], column);
     return;
   }
-  for (auto title = sample.rows.begin(); title != first; ++title) {
-    const auto is_number = [&](const std::string& cell) {
-      return read_cell(cell, format).kind == Cell::number;
-    };
-    input.require(
-        std::ranges::none_of(title->cells, is_number), "line ", title->line,
-        " may be a title or a row with cells missing; say where the table begins with `skip_lines`");
-  }
   std::size_t widest = 0;  // a delimiter at the end of every line makes no column
-  for (auto row = first; row != sample.rows.end(); ++row) widest = std::max(widest, row->filled_width);
+  for (const Row& row : rows) widest = std::max(widest, row.filled_width);
   names_.resize(std::min(widest, sample.usual_width));
 }
 

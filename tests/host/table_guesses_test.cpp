@@ -1,5 +1,7 @@
 // What the CSV reader works out for itself: it is right, or it names the cause of its doubt.
 
+#include <random>
+
 #include <nnlayers/io/table.hpp>
 
 #include "io/files.hpp"
@@ -149,4 +151,47 @@ TEST_CASE("a title of several cells is not the header") {
   CHECK(read("a,,b,y\n" + rows).inputs.values == Values{1, 3, 4, 6, 7, 9});
   CHECK(read("a,,,y\n" + rows, refuse, {.skip_lines = 0}).inputs.values == Values{1, 4, 7});
   CHECK(read(",a,b,y\nunit,mm,g,kind\n" + rows, drop).schema.inputs.at(0).name == "a");
+}
+
+TEST_CASE("a header of numbers is not read as data") {
+  // Forty rows, where # is a fraction, % a count from 100 to 4,099 and @ one of two labels.
+  const auto rows = [](std::string_view pattern) {
+    std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
+    std::string text;
+    for (int row = 0; row < 40; ++row) {
+      for (const char letter : pattern) {
+        text += letter == '#'   ? "0." + std::to_string(10 + random() % 90)
+                : letter == '%' ? std::to_string(100 + random() % 4000)
+                                : std::string(1, letter == '@' ? "uv"[row % 2] : letter);
+      }
+      text += '\n';
+    }
+    return text;
+  };
+  for (const auto& [header, pattern] : {std::pair{"400,410,420,class", "#,#,#,@"},
+                                        {"400,410,420,class", "%,%,%,@"},
+                                        {"400,410,420", "%,%,%"},
+                                        {"401.5,409.8,422.1", "#,#,#"},
+                                        {"region,2020,2021", "@,#,#"},
+                                        {"country,2021,2020", "c%,%,%"},
+                                        {"region,2020", "@,#"},
+                                        {",2020,2021", "@,%,%"},
+                                        {"dose,1,5,20", "@,%,%,%"},
+                                        {"1,2,3,4", "#,#,#,#"}}) {
+    const std::string text = std::string(header) + "\n" + rows(pattern);
+    CAPTURE(text);
+    CHECK_REFUSED("line 1 may be a header or a row of data", read(text));
+    CHECK(read(text, refuse, {.header = true}).inputs.rows() == 40);
+    CHECK(read(rows(pattern)).inputs.rows() == 40);
+  }
+  CHECK_REFUSED("`header`", read("name,2020,2021\nx,1,2\nz,3,4\n"));
+  CHECK_REFUSED("`header`", read("400,410,420,label\n0.1,0.2,0.3,a\n0.4,0.5,0.6,b\n"));
+
+  for (const std::string& text :
+       {"0,0,0\n" + rows("#,#,#"), "0,1\n" + rows("#,#"), "0.2,0.5,rare\n" + rows("#,#,@"),
+        "900,0.5\n" + rows("#,#"), std::string("1,2,3\n4,5,6\n7,8,9\n"),
+        std::string("2020,2021,a\n2018,2022,b\n")}) {
+    CAPTURE(text);
+    CHECK(read(text).lines.at(0) == 1);
+  }
 }

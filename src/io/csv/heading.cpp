@@ -5,6 +5,7 @@
 #include "../text.hpp"
 #include "cells.hpp"
 #include "evidence.hpp"
+#include "numeric_names.hpp"
 
 namespace nnlayers::detail {
 namespace {
@@ -89,6 +90,8 @@ class StartFinder {
     const Row& top = rows_[row];
     const bool has_value = found.has_number || has_known_label(row);
     if (counts_up(top) || (has_value && found.text_over_numbers)) refuse_header(row);
+    if (!found.recurs && !has_known_label(row) && may_be_numeric_names(top, rows_.subspan(row + 1), format_))
+      refuse_header(row);
     if (!found.text_over_numbers) {
       const bool ends_early = top.cells.size() == width_ && 2 * top.filled_width <= width_ &&
                               row + 1 < rows_.size() && rows_[row + 1].filled_width > top.filled_width;

@@ -121,18 +121,20 @@ TEST_CASE("a first row with cells missing is not lost as a title or a header") {
     CHECK(new_rows(text, schema, {.skip_lines = 0}) == Values{0, 0, 2, 3, 4, 0, 1, 4, 5, 6});
   }
   CHECK_REFUSED("`skip_lines`", read("red,,,\nblue,5,6,7\nred,2,3,4\n", fill));
+  CHECK(read("Report,,\nred,1,2\nblue,3,4\nred,5,6\nblue,7,8\n").targets.values == Values{2, 4, 6, 8});
   CHECK_REFUSED("`header`", read("green,,yes\nblue,5,no\nred,2,maybe\n", fill));
   CHECK_REFUSED("`header`", read("1,234.50;yes\n950.25;no\n12.5;no\n", drop));
 }
 
 TEST_CASE("a title of several cells is not the header") {
   const std::string rows = "1,2,3,u\n4,5,6,v\n7,8,9,u\n";
+  const std::string headed = "\na,b,c,y\n" + rows;
   for (const std::string title :
        {"Survey,,,page one", "Report,,2024-01-05,", "Sales, north, 2024", ",,,page one",
         "Report\nBy,me,,today\n,,,", "From A, B, C, D, and E", "Size,,Weight,"}) {
     CAPTURE(title);
     for (const nn::Missing missing : {refuse, drop}) {
-      const auto table = read(title + "\na,b,c,y\n" + rows, missing);
+      const auto table = read(title + headed, missing);
       CHECK(table.inputs.values == Values{1, 2, 3, 4, 5, 6, 7, 8, 9});
       CHECK(table.schema.inputs.at(0).name == "a");
       CHECK(table.dropped_rows == 0);

@@ -1,6 +1,8 @@
 #include "evidence.hpp"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 
 #include "cells.hpp"
 
@@ -11,6 +13,14 @@ namespace {
 bool is_amount(std::string_view formatted) {
   return std::ranges::none_of(formatted, is_letter) &&
          formatted.find_first_of("%/:-_", 1) == std::string_view::npos;
+}
+
+bool is_stray(std::string_view word, std::size_t column, std::span<const Row> below) {
+  std::map<std::string_view, int> counts;
+  for (const Row& row : below) {
+    if (column < row.cells.size() && !row.cells[column].empty()) ++counts[row.cells[column]];
+  }
+  return !counts.empty() && !counts.contains(word) && !std::ranges::contains(counts | std::views::values, 1);
 }
 
 }  // namespace
@@ -33,6 +43,7 @@ RowEvidence::RowEvidence(const Row& row, std::span<const Row> below, const CsvFo
       gap_over_numbers |= over_numbers && (has_text || !top.empty());
     } else {
       has_text = true;
+      has_stray_word |= kind == Cell::word && !over_numbers && is_stray(top, column, below);
       (kind == Cell::formatted && is_amount(top) ? amount_over_numbers : text_over_numbers) |= over_numbers;
     }
   }

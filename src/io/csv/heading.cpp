@@ -109,7 +109,9 @@ class StartFinder {
   // With no header below it, a line that is laid out as the rows are cannot be told from them.
   bool may_be_in_table(std::size_t row) const {
     const RowEvidence found = evidence(row);
-    const bool fits_its_columns = rows_[row].cells.size() == width_ && !found.text_over_numbers;
+    // New rows may bring new labels.
+    const bool stands_out = found.text_over_numbers || (found.has_stray_word && hints_.first_file == nullptr);
+    const bool fits_its_columns = rows_[row].cells.size() == width_ && !stands_out;
     return found.has_number || found.recurs || fits_its_columns || has_wanted_name(row);
   }
 

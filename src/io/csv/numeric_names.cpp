@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <map>
 #include <ranges>
 
 #include "cells.hpp"
+#include "evidence.hpp"
 
 namespace nnlayers::detail {
 namespace {
@@ -64,25 +64,14 @@ Fit fit(double number, const Numbers& values) {
   return !is_few && (outside > 0 || alone_whole) ? Fit::odd : Fit::usual;
 }
 
-// A word that is not among its column's labels, though each of those comes again.
-bool is_stray(std::string_view word, std::size_t column, std::span<const Row> below) {
-  std::map<std::string_view, int> counts;
-  for (const Row& row : below) {
-    if (column < row.cells.size() && !row.cells[column].empty()) ++counts[row.cells[column]];
-  }
-  return !counts.empty() && !counts.contains(word) && !std::ranges::contains(counts | std::views::values, 1);
-}
-
 }  // namespace
 
 bool may_be_numeric_names(const Row& row, std::span<const Row> below, const CsvFormat& format) {
   Numbers names;
   std::vector<Numbers> rows(below.size());  // their cells under `names`
   Fit closest = Fit::far;
-  bool has_stray_word = false;
   for (std::size_t column = 0; column < row.filled_width; ++column) {
     const Cell top = read_cell(row.cells[column], format);
-    has_stray_word |= top.kind == Cell::word && is_stray(row.cells[column], column, below);
     if (top.kind != Cell::number) continue;
     names.push_back(top.value);
     Numbers values;
@@ -94,6 +83,7 @@ bool may_be_numeric_names(const Row& row, std::span<const Row> below, const CsvF
   }
   if (names.empty() || below.empty()) return false;
 
+  const bool has_stray_word = RowEvidence(row, below, format).has_stray_word;
   const bool is_several = names.size() > 1;
   if (has_stray_word && (closest == Fit::far || (closest == Fit::odd && is_several && is_ordered(names))))
     return true;

@@ -113,6 +113,7 @@ DEVICE_TEST("a network's trainer goes on with the weights that are assigned to i
   auto net = nn::build<Model>(device);
   auto other = nn::build<Model>(device, {.seed = 1});
   nn::freeze<0>(net);
+  nn::freeze<0>(other);
   nn::Trainer trainer(net, nn::Mse{}, nn::Sgd{});
   nn::Trainer others_trainer(other, nn::Mse{}, nn::Sgd{});
   const auto x = random_batch<3>(device, 5);
@@ -136,6 +137,26 @@ DEVICE_TEST("a network's trainer goes on with the weights that are assigned to i
   const Values moved = values_of(other.parameters());
   others_trainer.step(x, targets);
   CHECK(values_of(other.parameters()) != moved);
+}
+
+DEVICE_TEST("a view of a temporary batch keeps it alive, and no longer") {
+  const auto counted = [&] { return nn::upload<2, float>(device, Values{1, 2, 3, 4}); };
+  const auto in_use = [&] { return device.pool().statistics().bytes_in_use; };
+  const auto net = nn::build<nn::Linear<1, 1>>(device);
+  const std::size_t before = in_use();
+  {
+    const auto corner = nn::columns<1, 1>(counted().slice(1, 1));
+    const nn::View<const float, 2, Device> whole = counted();
+    const auto turned = nn::transposed(counted());
+    const auto repeated = nn::broadcast(nn::columns<0, 1>(counted()), 2, 2);
+    const auto pass = net.forward(nn::columns<0, 1>(counted()));
+    CHECK(in_use() >= before + 5 * 4 * sizeof(float));
+    const auto later = nn::zeros<2>(device, 2);
+    CHECK(values_of(corner) == Values{4});
+    CHECK(values_of(whole) == Values{1, 2, 3, 4});
+    CHECK(nn::download(nn::add(turned, repeated)) == std::vector<float>{2, 4, 5, 7});
+  }
+  CHECK(in_use() == before);
 }
 
 TEST_CASE("an evaluator follows its network through assignments") {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <stdexcept>
 #include <utility>
 
@@ -60,6 +61,20 @@ std::string Flags::choice(const std::string& name, const std::vector<std::string
 
 std::vector<std::string> Flags::all(const std::string& name) const {
   return given_.contains(name) ? given_.at(name) : std::vector<std::string>{};
+}
+
+void Flags::check_output(const std::string& name, const std::vector<std::string>& others) const {
+  if (!has(name)) return;
+  const auto place = [&](const std::string& flag) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(text(flag)));
+  };
+  if (!std::filesystem::is_directory(place(name).parent_path())) {
+    throw std::invalid_argument("cannot write " + text(name) + ": its folder does not exist");
+  }
+  const auto same = std::ranges::find_if(
+      others, [&](const std::string& other) { return has(other) && place(other) == place(name); });
+  if (same != others.end())
+    throw std::invalid_argument("--" + name + " would overwrite the file of --" + *same);
 }
 
 const Flag& Flags::find(const std::string& name) const {

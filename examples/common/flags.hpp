@@ -30,6 +30,9 @@ class Flags {
   std::string choice(const std::string& name, const std::vector<std::string>& choices) const;
   std::vector<std::string> all(const std::string& name) const;  // of a flag that may be repeated
 
+  // Before the work starts: a flag's file, if it is given, can be made, and is not one of the others'.
+  void check_output(const std::string& name, const std::vector<std::string>& others = {}) const;
+
  private:
   const Flag& find(const std::string& name) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <exception>
 #include <iostream>
 #include <stdexcept>
@@ -36,6 +37,7 @@ int run(int argc, char** argv, const char* summary, std::vector<Flag> known, Job
     } else {
       on_chosen_device(flags, job);
     }
+    if (!std::cout.flush() || std::ferror(stdout) != 0) throw std::runtime_error("cannot write the output");
     return 0;
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';

@@ -36,6 +36,7 @@ void train(const Device& device, const examples::Flags& flags) {
   constexpr int test_episodes = 100;
   const nn::Index seed = flags.integer("seed", 0);
   const nn::Index episodes = flags.integer("episodes", 0);
+  flags.check_output("export");
   std::cout << "training on " << device.name() << '\n';
 
   Agent agent(device, seed);

@@ -19,6 +19,7 @@ void fit_picture(const Device& device, const examples::Flags& flags) {
   const nn::Index epochs = flags.integer("epochs", 1);
   const nn::Index seed = flags.integer("seed", 0);
   if (!flags.has("picture")) throw std::invalid_argument("--picture is needed; see --help");
+  flags.check_output("output", {"picture"});
   const Picture picture = read_picture(flags.text("picture"));
   const Canvas canvas{picture.width, picture.height};
   std::cout << "fitting " << canvas.width << " x " << canvas.height << " pixels with "

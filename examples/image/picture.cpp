@@ -1,6 +1,7 @@
 #include "picture.hpp"
 
 #include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <memory>
 #include <stdexcept>
@@ -14,6 +15,27 @@
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #include <stb_image_write.h>
 
+namespace {
+
+// stb takes every PPM or PGM file for a whole one of 8-bit values.
+void check_portable_map(const std::string& path, const Picture& picture) {
+  if (!std::filesystem::is_regular_file(path)) return;  // a pipe cannot be read twice
+  std::ifstream file(path, std::ios::binary);
+  if (file.get() != 'P') return;
+  const std::streamsize channels = file.get() == '6' ? 3 : 1;
+  int largest = 0;  // after the width and the height
+  for (int field = 0; field < 3; ++field) {
+    for (std::string comment; (file >> std::ws).peek() == '#';) std::getline(file, comment);
+    file >> largest;
+  }
+  if (largest != 255)
+    throw std::runtime_error(path + " has values up to " + std::to_string(largest) + ", not 255");
+  const std::streamsize bytes = 1 + channels * picture.width * picture.height;
+  if (file.ignore(bytes).gcount() != bytes) throw std::runtime_error(path + " is truncated");
+}
+
+}  // namespace
+
 Picture read_picture(const std::string& path) {
   Picture picture;
   const std::unique_ptr<stbi_uc, void (*)(void*)> bytes(
@@ -22,6 +44,7 @@ Picture read_picture(const std::string& path) {
     const char* reason = stbi_failure_reason();
     throw std::runtime_error("cannot read " + path + ": " + (reason != nullptr ? reason : "it is corrupt"));
   }
+  check_portable_map(path, picture);
   picture.bytes.assign(bytes.get(),
                        bytes.get() + std::size_t{Picture::channels} * picture.width * picture.height);
   if (picture.bytes.empty()) throw std::runtime_error(path + " has no pixels");

@@ -45,6 +45,8 @@ auto read_set(const Device& device, const std::string& folder, const std::string
 
 template <class Net>
 void train(Net& net, const examples::Flags& flags) {
+  flags.check_output("save");
+  flags.check_output("curve", {"save", "resume"});
   std::printf("training in %s on %s\n", flags.text("precision").c_str(), net.device().name().c_str());
   std::fflush(stdout);
   const auto [images, labels] = read_set(net.device(), flags.text("data"), "train");

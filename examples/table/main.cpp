@@ -102,6 +102,7 @@ double root_mean_square_error(const Rows& found, const Rows& wanted) {
 
 template <class Device>
 void train(const Device& device, const examples::Flags& flags) {
+  flags.check_output("save", {"data"});
   const auto table = nn::read_csv<double>(flags.text("data"), {.targets = {column(flags.text("target"))},
                                                                .inputs = columns(flags, "input"),
                                                                .ignore = columns(flags, "ignore"),

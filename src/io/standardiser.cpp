@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "json.hpp"
 
@@ -25,9 +26,11 @@ Standardiser::Standardiser(const Array<T>& rows) {
                       " in row ", row, ", column ", i);
     }
   }
-  for (const double sum : squares) {
-    const double deviation = std::sqrt(sum / static_cast<double>(rows.rows()));
-    deviations_.push_back(deviation > 0 ? deviation : 1);
+  // Dividing by a spread that is only rounding error would turn any other value into a huge one.
+  constexpr double rounding = std::max(1e-12, 2.0 * std::numeric_limits<T>::epsilon());
+  for (std::size_t i = 0; i < means_.size(); ++i) {
+    const double deviation = std::sqrt(squares[i] / static_cast<double>(rows.rows()));
+    deviations_.push_back(deviation > rounding * std::abs(means_[i]) ? deviation : std::max(deviation, 1.0));
   }
 }
 

@@ -2,6 +2,8 @@
 #include <nnlayers/io/standardiser.hpp>
 #include <nnlayers/io/table.hpp>
 
+#include <cmath>
+
 #include "io/files.hpp"
 
 namespace {
@@ -151,6 +153,10 @@ TEST_CASE("a standardiser survives a large mean, a constant column and being sav
   const auto scale = nn::Standardiser::from_text(nn::Standardiser(rows).to_text());
   CHECK(scale.apply(rows).values == std::vector<double>{-1, 0, 1, 0});
   CHECK(scale.undo(scale.apply(rows)).values == rows.values);
+  CHECK(nn::Standardiser(nn::Array<double>{{2}, {0.3, 0.1 + 0.2}}).deviations().front() == 1);
+  CHECK(nn::Standardiser(nn::Array<float>{{2}, {0.3F, std::nextafter(0.3F, 1.0F)}}).deviations().front() ==
+        1);
+  CHECK(nn::Standardiser(nn::Array<double>{{2}, {0x1p-60, 0x3p-60}}).deviations().front() == 0x1p-60);
   CHECK_REFUSED("width 1 but", scale.apply(nn::Array<float>{{1}, {0}}));
   CHECK_REFUSED("row 1, column 0", nn::Standardiser(nn::Array<float>{{2}, {0, std::stof("nan")}}));
 }

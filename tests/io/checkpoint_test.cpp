@@ -64,14 +64,31 @@ DEVICE_TEST("a run with early stopping resumes from any epoch, and starts afresh
   REQUIRE((history.size() > 4 && history.size() < 50));
 
   Run<Device> resumed(device, 2);
-  for (std::size_t saved = 1; saved <= history.size(); ++saved) {
+  for (std::size_t saved = 1; saved < history.size(); ++saved) {
     nn::load(resumed.trainer, file_of(saved));
     CHECK(saved + fit(resumed, 0.4F, {}).size() == history.size());
     CHECK(nn::download(resumed.net.parameters()) == nn::download(unbroken.net.parameters()));
   }
   nn::load(resumed.trainer, file_of(history.size()));
+  CHECK(fit(resumed, 0.4F, {}).size() > 3);
+  nn::load(resumed.trainer, file_of(history.size() - 1));
   CHECK(fit(resumed, 5, {}).size() > 3);
-  nn::load(resumed.net, file_of(history.size()));
+
+  // With no validation data.
+  const auto fit_to = [&](float target, int epochs, const std::function<void(const nn::Epoch&)>& on_epoch) {
+    return resumed.trainer.fit(x, row_of(target),
+                               {.epochs = epochs, .on_epoch = on_epoch, .early_stopping = {2, 0.001}});
+  };
+  const std::size_t epochs = fit_to(2, 500, [&](const nn::Epoch& epoch) {
+                               nn::save(resumed.trainer, file_of(epoch.number));
+                             }).size();
+  REQUIRE(epochs < 500);
+  const auto last_but_one = file_of(resumed.trainer.steps() - 1);
+  nn::load(resumed.trainer, last_but_one);
+  CHECK(fit_to(2, 20, {}).size() == 1);
+  nn::load(resumed.trainer, last_but_one);
+  CHECK(fit_to(9, 20, {}).size() == 20);
+  nn::load(resumed.net, last_but_one);
 }
 
 DEVICE_TEST("a checkpoint goes to the CPU and back unchanged, and loads as weights") {

@@ -237,6 +237,11 @@ DEVICE_TEST("a fit that throws still restores its best epoch") {
           x, one,
           {.epochs = 50, .validation = {x, one}, .on_epoch = diverge, .early_stopping = {.patience = 9}}));
   CHECK(relative_error(run.parameters(), {0, 0, 0.36}) <= full_accuracy<double>);
+
+  // A fit within a fit leaves the outer one's count alone.
+  run.trainer.set_learning_rate(0);
+  const auto inner = [&](const nn::Epoch& /*epoch*/) { run.trainer.fit(x, one); };
+  CHECK(run.trainer.fit(x, one, {.epochs = 50, .on_epoch = inner, .early_stopping = {2}}).size() == 3);
 }
 
 DEVICE_TEST("RelativeL2's slope holds its divisor still") {

@@ -43,13 +43,21 @@ class Batch {
   detail::Matrix<T> matrix() { return {data(), rows_, Width}; }
   detail::Matrix<const T> matrix() const { return {data(), rows_, Width}; }
 
-  View<T, Width, Device> view() { return {device_, data(), rows_}; }
-  View<const T, Width, Device> view() const { return {device_, data(), rows_}; }
-  operator View<T, Width, Device>() { return view(); }
-  operator View<const T, Width, Device>() const { return view(); }
+  View<T, Width, Device> view() & { return {device_, data(), rows_}; }
+  View<const T, Width, Device> view() const& { return {device_, data(), rows_}; }
+  operator View<T, Width, Device>() & { return view(); }
+  operator View<const T, Width, Device>() const& { return view(); }
 
-  View<T, Width, Device> slice(Index first, Index count) { return view().slice(first, count); }
-  View<const T, Width, Device> slice(Index first, Index count) const { return view().slice(first, count); }
+  View<T, Width, Device> slice(Index first, Index count) & { return view().slice(first, count); }
+  View<const T, Width, Device> slice(Index first, Index count) const& { return view().slice(first, count); }
+
+  // A view of a temporary keeps it alive.
+  View<T, Width, Device> view() && { return detail::keeping(view(), std::move(*this)); }
+  operator View<T, Width, Device>() && { return std::move(*this).view(); }
+  operator View<const T, Width, Device>() && { return std::move(*this).view(); }
+  View<T, Width, Device> slice(Index first, Index count) && {
+    return std::move(*this).view().slice(first, count);
+  }
 
  private:
   static std::size_t bytes(Index rows) {

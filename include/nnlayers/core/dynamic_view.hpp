@@ -26,10 +26,15 @@ class DynamicView {
   Index column_stride() const { return elements_.column_stride; }
   Index size() const { return elements_.size(); }
   detail::Strided<T> strided() const { return elements_; }
+  const detail::Keeper& keeper() const { return keeper_; }
 
  private:
+  template <class AnyView, class X>
+  friend AnyView detail::keeping(AnyView view, X&& x);
+
   Device device_;
   detail::Strided<T> elements_;
+  detail::Keeper keeper_;
 };
 
 // Owns packed rows whose width is known only at run time. Move-only.
@@ -123,28 +128,29 @@ DynamicView<T, Device> dynamic_view(const Device& device, T* data, Index rows, I
 
 template <Elements X>
 auto dynamic_view(X&& x) {
-  return DynamicView(x.device(), detail::strided_of(x));
+  return detail::keeping(DynamicView(x.device(), detail::strided_of(x)), std::forward<X>(x));
 }
 
 template <Elements X>
 auto transposed(X&& x) {
-  return DynamicView(x.device(), detail::strided_of(x).transposed());
+  return detail::keeping(DynamicView(x.device(), detail::strided_of(x).transposed()), std::forward<X>(x));
 }
 
 // One row, one column or one element, repeated to the given size.
 template <Elements X>
-auto broadcast(const X& x, Index rows, Index columns) {
+auto broadcast(X&& x, Index rows, Index columns) {
   const detail::Strided<const ValueOf<X>> from = detail::strided_of(x);
   detail::require((from.rows == rows || from.rows == 1) && (from.columns == columns || from.columns == 1),
                   "broadcast", "cannot repeat ", from.rows, " x ", from.columns, " to ", rows, " x ",
                   columns);
-  return dynamic_view(x.device(), from.data, rows, columns, from.rows == 1 ? 0 : from.row_stride,
-                      from.columns == 1 ? 0 : from.column_stride);
+  auto repeated = dynamic_view(x.device(), from.data, rows, columns, from.rows == 1 ? 0 : from.row_stride,
+                               from.columns == 1 ? 0 : from.column_stride);
+  return detail::keeping(std::move(repeated), std::forward<X>(x));
 }
 
 template <Elements X, Elements Like>
-auto broadcast(const X& x, const Like& like) {
-  return broadcast(x, like.rows(), detail::strided_of(like).columns);
+auto broadcast(X&& x, const Like& like) {
+  return broadcast(std::forward<X>(x), like.rows(), detail::strided_of(like).columns);
 }
 
 }  // namespace nnlayers

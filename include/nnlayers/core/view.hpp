@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <limits>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
@@ -9,6 +10,31 @@
 #include <nnlayers/core/matrix.hpp>
 
 namespace nnlayers {
+namespace detail {
+
+// Null, unless a view was taken of a temporary batch, which it then keeps alive.
+using Keeper = std::shared_ptr<const void>;
+
+// For a view of x, which this moves from if it is a temporary batch.
+template <class X>
+Keeper keeper_of([[maybe_unused]] X&& x) {
+  if constexpr (requires { x.keeper(); }) {
+    return x.keeper();
+  } else if constexpr (std::is_same_v<X, std::remove_cvref_t<X>>) {
+    return std::make_shared<X>(std::forward<X>(x));
+  } else {
+    return {};
+  }
+}
+
+// `view`, which has been taken of x.
+template <class AnyView, class X>
+AnyView keeping(AnyView view, X&& x) {
+  view.keeper_ = keeper_of(std::forward<X>(x));
+  return view;
+}
+
+}  // namespace detail
 
 // Rows of `Width` elements in a device's memory, owned by something else. T may be const.
 template <class T, int Width, class Device>
@@ -26,7 +52,7 @@ class View {
   template <class Mutable>
     requires std::same_as<const Mutable, T>
   View(const View<Mutable, Width, Device>& other)
-      : View(other.device(), other.data(), other.rows(), other.stride()) {}
+      : device_(other.device()), matrix_(other.matrix()), keeper_(other.keeper()) {}
 
   const Device& device() const { return device_; }
   T* data() const { return matrix_.data; }
@@ -34,16 +60,21 @@ class View {
   Index stride() const { return matrix_.stride; }
   Index size() const { return rows() * Width; }
   detail::Matrix<T> matrix() const { return matrix_; }
+  const detail::Keeper& keeper() const { return keeper_; }
 
   View slice(Index first, Index count) const {
     detail::require(first >= 0 && count >= 0 && first <= rows() && count <= rows() - first, "slice", count,
                     " rows from row ", first, " do not lie within ", rows(), " rows");
-    return {device_, matrix_.slice(first, count).data, count, stride()};
+    return detail::keeping(View(device_, matrix_.slice(first, count).data, count, stride()), *this);
   }
 
  private:
+  template <class AnyView, class X>
+  friend AnyView detail::keeping(AnyView view, X&& x);
+
   Device device_;
   detail::Matrix<T> matrix_;
+  detail::Keeper keeper_;
 };
 
 // A Batch or a View.
@@ -75,7 +106,8 @@ View<T, Width, Device> view(const Device& device, T* data, Index rows, Index str
 template <int First, int Count, Rows X>
 auto columns(X&& x) {
   static_assert(First >= 0 && First + Count <= width_of<X>, "nnlayers: the columns lie outside the batch");
-  return view<Count>(x.device(), x.data() ? x.data() + First : x.data(), x.rows(), x.stride());
+  auto some = view<Count>(x.device(), x.data() ? x.data() + First : x.data(), x.rows(), x.stride());
+  return detail::keeping(std::move(some), std::forward<X>(x));
 }
 
 }  // namespace nnlayers

@@ -67,7 +67,7 @@ struct TrainingState {
 
     group = stopping_group;
     add("stopping.rows", {}, &stopping.rows);
-    add("stopping.last_validation_loss", {}, &stopping.last_validation_loss);
+    add("stopping.probe_loss", {}, &stopping.probe_loss);
     add("stopping.least_loss", {}, &stopping.least_loss);
     add("stopping.epochs_since", {}, &stopping.epochs_since);
 
@@ -135,7 +135,7 @@ struct Checkpoint {
     upload_elements(network.device, optimizer.counters_.data(), &state.counters, 1);
     optimizer.set_learning_rate(state.schedule.base_rate);
     epochs = state.epochs;
-    watch.load(state.stopping, std::move(best));
+    watch = {state.stopping, std::move(best)};
     return metadata;
   }
 
@@ -144,12 +144,13 @@ struct Checkpoint {
                    const SaveOptions& options) {
     require(trainer.accumulation_.batches() == 0, "save", trainer.accumulation_.batches(),
             " accumulated batches are waiting for their update; call finish_accumulation first");
-    save(trainer.optimizer_, trainer.epochs_done_, trainer.best_, path, options);
+    save(trainer.optimizer_, trainer.epochs_done_, trainer.watching_ ? *trainer.watching_ : trainer.resumed_,
+         path, options);
   }
 
   template <class Net, class Loss, class Rule>
   static Metadata load(Trainer<Net, Loss, Rule>& trainer, const Source& source, const LoadOptions& options) {
-    Metadata metadata = load(trainer.optimizer_, trainer.epochs_done_, trainer.best_, source, options);
+    Metadata metadata = load(trainer.optimizer_, trainer.epochs_done_, trainer.resumed_, source, options);
     trainer.accumulation_.clear();
     return metadata;
   }

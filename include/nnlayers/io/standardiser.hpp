@@ -8,7 +8,8 @@
 
 namespace nnlayers {
 
-// Moves each column to mean 0 and standard deviation 1. A constant column is only shifted.
+// Moves each column to mean 0 and standard deviation 1. A column that is constant, or is but for rounding,
+// is only shifted.
 class Standardiser {
  public:
   // Measures the columns: give it the training rows only.

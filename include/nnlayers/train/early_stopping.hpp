@@ -18,8 +18,8 @@ inline void check(const EarlyStopping& options) {
 
 // How far early stopping has come.
 struct StoppingState {
-  Index rows = 0;  // of the training data; 0 while nothing is watched
-  double last_validation_loss = 0;
+  Index rows = 0;         // of the training data; 0 while nothing is watched
+  double probe_loss = 0;  // of the last epoch's weights, on rows that tell one job's data from another's
   double least_loss = std::numeric_limits<double>::infinity();
   Index epochs_since = 0;
 };
@@ -28,24 +28,21 @@ struct StoppingState {
 template <class R, class Device>
 class BestEpoch {
  public:
+  BestEpoch() = default;
+  BestEpoch(const StoppingState& state, std::optional<Weights<R, Device>> best)
+      : state_(state), best_(std::move(best)) {}
+
   const StoppingState& state() const { return state_; }
   const std::optional<Weights<R, Device>>& best() const { return best_; }
 
-  // Takes a checkpoint's state, unless a running `fit` has its own.
-  void load(const StoppingState& state, std::optional<Weights<R, Device>> best) {
-    if (options_.patience > 0) return;
-    state_ = state;
-    best_ = std::move(best);
-  }
-
-  // Goes on from a checkpoint's state, unless the data is another, on which its losses would mean nothing.
-  template <class FindLoss>
-  void start(const EarlyStopping& options, Index rows, FindLoss validation_loss) {
+  // Goes on from a checkpoint's state, unless that run had ended or its losses were on other data.
+  template <class Probe>
+  void start(const EarlyStopping& options, Index rows, Probe probe_loss) {
     constexpr double between_devices = 0.01;
-    const double last = state_.last_validation_loss;
-    const bool resumes = options.patience > 0 && state_.rows == rows &&
-                         std::abs(validation_loss().value_or(0) - last) <= between_devices * std::abs(last);
-    if (!resumes) load({.rows = options.patience > 0 ? rows : 0}, {});
+    const double last = state_.probe_loss;
+    const bool resumes = state_.epochs_since < options.patience && state_.rows == rows &&
+                         std::abs(probe_loss() - last) <= between_devices * std::abs(last);
+    if (!resumes) *this = {{.rows = options.patience > 0 ? rows : 0}, {}};
     if (!options.restore_best) best_.reset();
     options_ = options;
   }
@@ -58,9 +55,10 @@ class BestEpoch {
     if (are_best && options_.restore_best) best_ = weights.clone();
   }
 
-  void consider(const Epoch& epoch) {
+  template <class Probe>
+  void consider(const Epoch& epoch, Probe probe_loss) {
     if (options_.patience == 0) return;
-    state_.last_validation_loss = epoch.validation_loss.value_or(0);
+    state_.probe_loss = epoch.validation_loss ? *epoch.validation_loss : probe_loss();
     ++state_.epochs_since;
     const double loss = epoch.validation_loss.value_or(epoch.loss);
     if (!(loss < state_.least_loss - options_.least_improvement)) return;
@@ -69,9 +67,8 @@ class BestEpoch {
     best_.reset();
   }
 
-  void finish(auto& network) {
-    const BestEpoch last = std::exchange(*this, {});
-    if (last.best_) network.assign(*last.best_);
+  void restore(auto& network) const {
+    if (best_) network.assign(*best_);
   }
 
  private:

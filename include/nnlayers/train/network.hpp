@@ -129,7 +129,7 @@ class Network {
       return forward(convert<f32>(x));
     } else if constexpr (is_input<X>) {
       [[maybe_unused]] const auto shared = detail::share(state("forward").device, "forward", x);
-      Pass pass(state_, {x.device(), x.data(), x.rows(), x.stride()});
+      Pass pass(state_, detail::keeping(typename Pass::Input(x.device(), x.data(), x.rows(), x.stride()), x));
       if (x.rows() > 0) pass.saved_ = state_->plan.forward(detail::read(x), pass.output_.matrix());
       return pass;
     }

@@ -107,7 +107,7 @@ struct NetworkState {
   }
 
   void take_values(const NetworkState& other) {
-    set_frozen(other.frozen);
+    if (other.frozen.count() > 0) set_frozen(other.frozen);  // going back to a clone thaws nothing
     copy(gradients, other.gradients);
     assign(other.weights);
   }

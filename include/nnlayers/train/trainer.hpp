@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
+#include <utility>
 
 #include <nnlayers/train/accumulation.hpp>
 #include <nnlayers/train/early_stopping.hpp>
@@ -84,20 +87,21 @@ class Trainer {
       // The general plan's `reserve` rehearses whole steps, which the first real ones make needless.
       if (detail::general::is_dense<Model>) reserve(batches.batching().batch_size());
       detail::ProgressLine progress(options.progress, epochs_done_ + 1, options.epochs, x.rows());
-      best_.start(options.early_stopping, x.rows(), [&] { return validation_loss(options); });
-      try {
-        for (Index epoch = 0; epoch < options.epochs && best_.has_patience(); ++epoch) {
-          best_.keep(optimizer_.network_->weights);
+      const auto probe_loss = [&] {
+        const Index rows = std::min(x.rows(), probe_rows);
+        const std::optional<double> held_out = validation_loss(options);
+        return held_out ? *held_out : evaluate_in_pieces(x.slice(0, rows), targets.slice(0, rows));
+      };
+      watch_epochs([&](BestEpoch& best) {
+        best.start(options.early_stopping, x.rows(), probe_loss);
+        for (Index epoch = 0; epoch < options.epochs && best.has_patience(); ++epoch) {
+          best.keep(optimizer_.network_->weights);
           history.push_back(run_epoch(batches, options, progress));
-          best_.consider(history.back());
+          best.consider(history.back(), probe_loss);
           progress.finish_epoch(history.back());
           if (options.on_epoch) options.on_epoch(history.back());
         }
-      } catch (...) {
-        best_.finish(*optimizer_.network_);
-        throw;
-      }
-      best_.finish(*optimizer_.network_);
+      });
     }
     return history;
   }
@@ -147,7 +151,9 @@ class Trainer {
 
  private:
   friend detail::Checkpoint;
+  using BestEpoch = detail::BestEpoch<R, Device>;
   static constexpr Index most_skips_in_a_row = 100;
+  static constexpr Index probe_rows = 256;
 
   template <class X, class Targets, class Home = Device>
   static constexpr bool accepts() {
@@ -269,6 +275,24 @@ class Trainer {
     if (inputs && wanted) check_data("fit's validation", *inputs, *wanted);
   }
 
+  // Calls `run(BestEpoch&)`, and restores the best weights however it ends.
+  template <class Run>
+  void watch_epochs(Run run) {
+    const auto best = std::make_shared<BestEpoch>(std::exchange(resumed_, {}));
+    const auto outer = std::exchange(watching_, best);
+    const auto finish = [&] {
+      watching_ = outer;
+      best->restore(*optimizer_.network_);
+    };
+    try {
+      run(*best);
+    } catch (...) {
+      finish();
+      throw;
+    }
+    finish();
+  }
+
   template <class Settings>
   std::optional<double> validation_loss(const Settings& options) {
     const auto& [inputs, wanted] = options.validation;
@@ -321,7 +345,8 @@ class Trainer {
   Loss loss_;
   Batch<detail::BatchLoss, 1, Device> evaluated_;
   detail::Accumulation<R, Device> accumulation_;
-  detail::BestEpoch<R, Device> best_;  // of the `fit` that is running, or that a loaded checkpoint came from
+  BestEpoch resumed_;                    // from a checkpoint, for the next `fit`
+  std::shared_ptr<BestEpoch> watching_;  // while one runs
   Index epochs_done_ = 0;
 };
 

@@ -164,7 +164,7 @@ TEST_CASE("an evaluator follows its network through assignments") {
   const auto source = nn::build<Model>(device, {.seed = 1});
   const auto output_of = [](const auto& evaluate) {
     std::array<float, 2> out{};
-    evaluate(std::array{0.5F, -1.0F, 2.0F}, out);
+    evaluate(std::array<float, 3>{0.5F, -1, 2}, out);
     return out;
   };
   auto net = nn::build<Model>(device);
@@ -175,7 +175,7 @@ TEST_CASE("an evaluator follows its network through assignments") {
   auto holder = nn::build<Model>(device);
   holder = std::move(net);
   holder.set_parameters(Values(Model::parameter_count, 0.0));
-  CHECK(output_of(evaluate) == std::array{0.0F, 0.0F});
+  CHECK(output_of(evaluate) == std::array<float, 2>{});
 }
 
 DEVICE_TEST("batches made by another device object may be used") {

@@ -48,7 +48,8 @@ NNL_INLINE double partial_of_row(const ops::Reduction<double, Map, ops::Plus, Fi
     Vector<f32> sums[4];
     NNL_UNROLL
     for (int i = 0; i < run / lanes<f32>; ++i) {
-      __builtin_prefetch(x + smaller(first + 2 * run, whole - run) + i * lanes<f32>);
+      if (i * sizeof(Vector<f32>) % 64 == 0)
+        __builtin_prefetch(x + smaller(first + 2 * run, whole - run) + i * lanes<f32>);
       const Vector<f32> term = Map::of(load(x + first + i * lanes<f32>));
       sums[i % 4] = i < 4 ? term : sums[i % 4] + term;
     }
@@ -58,6 +59,21 @@ NNL_INLINE double partial_of_row(const ops::Reduction<double, Map, ops::Plus, Fi
   return (in_range ? total : 0) + fold_row<4 * lanes<f64>, 1>(reduction, piece, row, in_range ? whole : 0);
 }
 
+// The sum says whether the squares were ordinary ones. If not, the row is summed again, all of it scaled.
+NNL_INLINE ops::SplitSquares partial_of_row(const ops::EuclideanNorm<f64>& /*reduction*/,
+                                            const Piece<f64>& piece, Index row) {
+  using ops::SplitSquares;
+  const auto squares = [&](double factor) {
+    const auto square = [=](double x) { return ops::WideSquare{}(x * factor); };
+    return fold_row<8 * lanes<f64>, 1>(ops::Reduction<double, decltype(square), ops::Plus>{0, square, {}},
+                                       piece, row);
+  };
+  const double sum = squares(1);
+  if (!(sum < 0x1p-800 || sum > 0x1p800)) return {.ordinary = sum};
+  const double scaled = squares(sum < 1 ? SplitSquares::lift : 1 / SplitSquares::lift);
+  return sum < 1 ? SplitSquares{.tiny = scaled} : SplitSquares{.huge = scaled};
+}
+
 // A contest has no such loop. One pass finds the winning score, and a second stops where that first comes.
 template <ops::Contest Kind, class R>
 NNL_INLINE auto partial_of_row(const ops::WinningPosition<Kind, R>& contest, const Piece<R>& piece,
@@ -65,6 +81,19 @@ NNL_INLINE auto partial_of_row(const ops::WinningPosition<Kind, R>& contest, con
   using V = Vector<R>;
   const R* const x = piece.x[0].row(row);
   const Index width = piece.positions.columns;
+  const auto winner_at = [&](Index column) {
+    return contest.map(piece.first_position + piece.positions.offset(row, column), x[column]);
+  };
+  if (width < 8) {
+    Index column = 0;
+    R best = ops::score_in<Kind>(x[0]);
+    for (Index i = 1; i < width && !__builtin_isnan(best); ++i) {
+      const R next = ops::score_in<Kind>(x[i]);
+      column += (i - column) * Index{!(next <= best)};  // as a branch, this would be a coin toss
+      best = ops::score_in<Kind>(x[column]);
+    }
+    return winner_at(column);
+  }
   const auto score = [&](Index i, auto part) {
     return part.or_else(ops::score_in<Kind>(part.load(x + i)), V(contest.identity.score));
   };
@@ -79,8 +108,7 @@ NNL_INLINE auto partial_of_row(const ops::WinningPosition<Kind, R>& contest, con
     const auto wins = nan_wins ? xsimd::isnan(scores) : scores == best;
     if (!xsimd::any(wins)) continue;
     const auto lane = -max_of_lanes(-xsimd::select(wins, lane_numbers<R>(), V(R(lanes<R>))));
-    const Index column = first + static_cast<Index>(lane);
-    return contest.map(piece.first_position + piece.positions.offset(row, column), x[column]);
+    return winner_at(first + static_cast<Index>(lane));
   }
 }
 

@@ -68,6 +68,25 @@ struct FormulaRow {
   }
 };
 
+template <class F, class Row>
+NNL_INLINE void apply_to_row(const F& formula, const Row& row) {
+  formula(row);
+}
+
+// The exponentials are most of the work, so they wait in y for their sum instead of being worked out twice.
+template <class R>
+NNL_INLINE void apply_to_row(const ops::SoftmaxRow& /*formula*/, const FormulaRow<R, false, 0>& row) {
+  using V = Vector<R>;
+  const V peak = row.max([](V x) { return x; });
+  const V scale = V(R(1)) / row_sum<R>(row.width, [&](Index i, auto part) {
+                    const V term = math::exp(part.load(row.x[0] + i) - peak);
+                    part.store(row.y + i, term);
+                    return term;
+                  });
+  FormulaRow<R, false, 0>{row.y, {row.y}, row.width, row.one_over_width}.set(
+      [=](V term) { return term * scale; });
+}
+
 template <class F, class R>
 [[gnu::flatten]] void each_row(const void* options, const Matrix<R>& y, const Matrix<const R>* x) {
   const F formula = *static_cast<const F*>(options);
@@ -76,7 +95,7 @@ template <class F, class R>
                                                    std::integer_sequence<int, Input...>) {
     for (Index i = 0; i < y.rows; ++i) {
       const FormulaRow<R, Spreads, Input...> row{y.row(i), {x[Input].row(i)...}, y.columns, share};
-      formula(row);
+      apply_to_row(formula, row);
     }
   };
   constexpr auto inputs = std::make_integer_sequence<int, F::inputs>{};

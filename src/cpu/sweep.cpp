@@ -1,5 +1,7 @@
 #include <nnlayers/cpu/sweep.hpp>
 
+#include <bit>
+
 #include "dense.hpp"
 #include "device_state.hpp"
 
@@ -8,14 +10,18 @@ namespace {
 
 // A few operands of this many elements stay in the first two caches.
 constexpr Index piece_size = 4096;
-// With an operand that runs down the columns, square pieces use each of its cache lines in full.
+// Copies are written and then read, so together they should stay in the first.
+constexpr Index staging_bytes = 16384;
+// For work that is cheap beside the start of a piece, or needs tall pieces of whole rows.
+constexpr Index large_piece_size = 32768;
+// With an operand that runs down the columns, pieces this tall use each of its cache lines in full.
 constexpr Index square_side = 64;
+// Shorter rows are packed and joined, which costs less than to start and end each one.
+constexpr Index short_row = 16;
+constexpr Index short_reduced_row = 256;
 
-template <class R>
-bool needs_staging(const AnyStrided& x) {
-  return x.data != nullptr &&
-         (x.type != ElementTypes::position_of<R> || (x.column_stride != 1 && x.columns > 1));
-}
+bool is_packed(const Layout& x) { return x.row_stride == x.columns; }
+bool repeats_a_row(const Layout& x) { return x.rows > 1 && x.row_stride == 0; }
 
 AnyStrided part_of(AnyStrided x, Range rows, Range columns) {
   constexpr auto bytes = []<class... T>(TypeList<T...>) {
@@ -31,71 +37,119 @@ AnyStrided part_of(AnyStrided x, Range rows, Range columns) {
 template <class R>
 class Pieces {
  public:
-  Pieces(const Sweep& sweep, const FormulaTable<R>& kernels)
-      : sweep_(sweep), kernels_(kernels), staged_(needs_staging<R>(sweep.y) ? 1 : 0) {
-    bool crosses = sweep.y.column_stride > 1;
-    for (int i = 0; i < sweep.count; ++i) {
-      staged_ += needs_staging<R>(sweep.x[i]) && !keeps_column(i) ? 1 : 0;
-      crosses = crosses || sweep.x[i].column_stride > 1;
-    }
+  Pieces(const Sweep& sweep, const FormulaTable<R>& kernels) : sweep_(sweep), kernels_(kernels) {
     const Layout& all = sweep.positions;
-    const Index widest = crosses && all.rows >= square_side ? square_side : piece_size;
-    columns_ = sweep.whole_rows ? all.columns : std::min(all.columns, widest);
-    rows_ = std::clamp<Index>(piece_size / columns_, 1, all.rows);
-    across_ = ceil_div(all.columns, columns_);
+    const bool may_join =
+        !sweep.whole_rows && all.rows > 1 && all.row_stride == all.columns * all.column_stride;
+    const bool packs = may_join && all.columns < (sweep.y.data ? short_row : short_reduced_row);
+    keeps_column_ = sweep.spreads_column && sweep.x[0].column_stride == 0 && !packs;
+    bool crosses = false;
+    bool packed = may_join && !keeps_column_;
+    const auto plan = [&](const AnyStrided& x, bool is_column) {
+      if (x.data == nullptr) return in_place;
+      crosses = crosses || x.column_stride > 1;
+      const bool in_rows = x.column_stride == 1 || x.columns == 1 || is_column;
+      if (x.type != ElementTypes::position_of<R> || !in_rows || (packs && !is_packed(x))) return buffers_++;
+      packed = packed && is_packed(x);
+      return in_place;
+    };
+    for (int i = 0; i < sweep.count; ++i) x_buffer_[i] = plan(sweep.x[i], i == 0 && keeps_column_);
+    y_buffer_ = plan(sweep.y, false);
+    // Kernels work in place, so y can take over an input's copy.
+    for (int i = keeps_column_ ? 1 : 0; i < sweep.count && y_buffer_ != in_place; ++i) {
+      if (x_buffer_[i] == in_place || repeats_a_row(sweep.x[i])) continue;
+      y_buffer_ = x_buffer_[i];
+      --buffers_;
+      break;
+    }
+    uniform_ = sweep.count == 0 && sweep.only_copies && y_buffer_ != in_place;
+    choose_size(crosses);
+    joins_ = packed && across_ == 1;
   }
 
   Index count() const { return ceil_div(sweep_.positions.rows, rows_) * across_; }
-  Index staging_size() const { return staged_ * room(); }
+  Index staging_size() const { return buffers_ * room(); }
 
   template <class Visit>
-  void visit(Index index, Task task, R* staging, Visit body) const {
+  void visit(Task task, R* staging, Visit body) const {
     const Layout& all = sweep_.positions;
-    const auto part = [](Index first, Index size, Index end) {
-      return Range{first, std::min(size, end - first)};
-    };
-    const Range rows = part(index / across_ * rows_, rows_, all.rows);
-    const Range columns = part(index % across_ * columns_, columns_, all.columns);
-    const auto place = [&](const AnyStrided& x) -> Matrix<R> {
-      if (needs_staging<R>(x)) return {std::exchange(staging, staging + room()), rows.count, columns.count};
-      return {offset(static_cast<R*>(x.data), x.offset(rows.first, columns.first)), rows.count, columns.count,
-              x.row_stride};
-    };
-
-    Piece<R> piece{task.index,
-                   rows.first,
-                   all.offset(rows.first, columns.first),
-                   {rows.count, columns.count, all.row_stride, all.column_stride},
-                   place(sweep_.y),
-                   {}};
-    // A copy that stages either side has nothing more to do.
-    const bool staging_copies = sweep_.only_copies && staged_ > 0;
-    for (int i = 0; i < sweep_.count; ++i) {
-      if (keeps_column(i)) {
-        const Strided<const R> column(static_cast<const R*>(sweep_.x[0].data), sweep_.x[0]);
-        piece.x[0] = {&column(rows.first, 0), rows.count, 1, column.row_stride};
-        continue;
-      }
-      const bool is_staged = needs_staging<R>(sweep_.x[i]);
-      const Matrix<R> placed = staging_copies && is_staged ? piece.y : place(sweep_.x[i]);
-      if (is_staged) kernels_.stage(placed, part_of(sweep_.x[i], rows, columns));
-      piece.x[i] = placed;
-      if (staging_copies) piece.y = placed;
+    const Range own = task.share(count(), 1);
+    Index row = own.first / across_ * rows_;
+    Index column = own.first % across_ * columns_;
+    Piece<R> piece{};
+    piece.task = task.index;
+    for (Index i = 0; i < own.count; ++i) {
+      const Range rows{row, std::min(rows_, all.rows - row)};
+      const Range columns{column, std::min(columns_, all.columns - column)};
+      visit_one(piece, rows, columns, staging, i == 0, body);
+      column = columns.end() == all.columns ? 0 : columns.end();
+      if (column == 0) row = rows.end();
     }
-    if (!staging_copies) body(piece);
-    if (needs_staging<R>(sweep_.y)) kernels_.unstage(part_of(sweep_.y, rows, columns), piece.y);
   }
 
  private:
-  bool keeps_column(int input) const {
-    return input == 0 && sweep_.spreads_column && sweep_.x[0].column_stride == 0 &&
-           sweep_.x[0].type == ElementTypes::position_of<R>;
+  static constexpr int in_place = -1;
+
+  void choose_size(bool crosses) {
+    const Layout& all = sweep_.positions;
+    Index size = piece_size;
+    if (uniform_) {
+      size = large_piece_size;
+    } else if (buffers_ > 0 && !crosses) {
+      size = static_cast<Index>(std::bit_floor(staging_bytes / sizeof(R) / buffers_));
+    }
+    const Index tall = crosses ? std::min(all.rows, square_side) : 1;
+    columns_ = sweep_.whole_rows ? all.columns : std::min(all.columns, size / tall / line * line);
+    if (sweep_.whole_rows && crosses) size = std::clamp(line * columns_, size, large_piece_size);
+    rows_ = std::clamp<Index>(size / columns_, 1, all.rows);
+    across_ = ceil_div(all.columns, columns_);
   }
-  Index room() const { return round_up(rows_ * columns_, line); }
+
+  template <class Visit>
+  void visit_one(Piece<R>& piece, Range rows, Range columns, R* staging, bool is_first, Visit& body) const {
+    const auto place = [&](const AnyStrided& x, int buffer, Index width) -> Matrix<R> {
+      if (buffer != in_place) return {staging + buffer * room(), rows.count, width};
+      return {offset(static_cast<R*>(x.data), x.offset(rows.first, columns.first)), rows.count, width,
+              x.row_stride};
+    };
+    Matrix<R> y = uniform_ ? Matrix<R>{staging, 1, 1} : place(sweep_.y, y_buffer_, columns.count);
+    // A copy that stages either side has nothing more to do.
+    const bool staging_copies = sweep_.only_copies && sweep_.count == 1 && buffers_ > 0;
+    for (int i = 0; i < sweep_.count; ++i) {
+      const AnyStrided& x = sweep_.x[i];
+      const Index width = i == 0 && keeps_column_ ? 1 : columns.count;
+      const bool is_staged = x_buffer_[i] != in_place;
+      const Matrix<R> placed = staging_copies && is_staged ? y : place(x, x_buffer_[i], width);
+      const bool is_still_there = !is_first && repeats_a_row(x) && across_ == 1 && !staging_copies;
+      if (is_staged && !is_still_there) kernels_.stage(placed, part_of(x, rows, {columns.first, width}));
+      piece.x[i] = placed;
+      if (staging_copies) y = placed;
+    }
+    const Layout& all = sweep_.positions;
+    piece.first_row = rows.first;
+    piece.first_position = all.offset(rows.first, columns.first);
+    piece.positions = {rows.count, columns.count, all.row_stride, all.column_stride};
+    piece.y = y;
+    if (joins_) {
+      const auto join = [](auto& x) { x.columns *= std::exchange(x.rows, 1); };
+      join(piece.positions);
+      join(piece.y);
+      std::for_each_n(piece.x, sweep_.count, join);
+    }
+    if (!staging_copies) body(piece);
+    if (y_buffer_ != in_place) kernels_.unstage(part_of(sweep_.y, rows, columns), y);
+  }
+
+  Index room() const { return uniform_ ? line : round_up(rows_ * columns_, line); }
 
   const Sweep& sweep_;
   const FormulaTable<R>& kernels_;
-  Index staged_;
+  int buffers_ = 0;
+  int x_buffer_[most_inputs] = {};
+  int y_buffer_ = in_place;
+  bool keeps_column_ = false;
+  bool uniform_ = false;  // one element is worked out, and then repeated
+  bool joins_ = false;    // a piece's rows become one
   Index rows_ = 0;
   Index columns_ = 0;
   Index across_ = 0;
@@ -113,10 +167,7 @@ void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, Visit visit, const vo
   const Allocation scratch = state.scratch<R>(split.tasks * pieces.staging_size());
   state.workers.run(split, [&](Task task) {
     R* const staging = offset(scratch.as<R>(), task.index * pieces.staging_size());
-    const Range own = task.share(pieces.count(), 1);
-    for (Index i = own.first; i < own.end(); ++i) {
-      pieces.visit(i, task, staging, [&](const Piece<R>& piece) { visit(context, piece); });
-    }
+    pieces.visit(task, staging, [&](const Piece<R>& piece) { visit(context, piece); });
   });
 }
 

@@ -13,17 +13,17 @@ struct OperationKernels {
   template <class F, class Out, class T, int Count>
   static void transform(const Cpu& device, const F& f, Strided<Out> y, const StridedInputs<T, Count>& x) {
     using R = WiderReal<Out, T>;
+    Sweep sweep = sweep_for<F>(x, y);
     if constexpr (ops::OfActivation<F>) {
-      Sweeps<R>::run(device, Sweep(x, y), activation_call<typename F::activation, R>());
+      Sweeps<R>::run(device, sweep, activation_call<typename F::activation, R>());
     } else if constexpr (constexpr int which = RowFormulas<R>::template position_of<EachElement<F, Count>>;
                          which >= 0) {
       const EachElement<F, Count> formula{f};
-      Sweep sweep(x, y);
-      sweep.only_copies = std::is_same_v<F, ops::Same>;
+      sweep.only_copies = std::is_same_v<F, ops::Same> || std::is_same_v<F, ops::Constant<R>>;
       sweep.spreads_column = spreads_column<EachElement<F, Count>>;
       Sweeps<R>::run(device, sweep, which, &formula);
     } else {
-      for_each_piece<R>(device, Sweep(x, y), [&](const Piece<R>& piece) {
+      for_each_piece<R>(device, sweep, [&](const Piece<R>& piece) {
         for (Index row = 0; row < piece.y.rows; ++row) {
           fill_row(piece.y.row(row), piece.y.columns,
                    along_row(f, piece, row, std::make_integer_sequence<int, Count>{}));
@@ -49,7 +49,8 @@ struct OperationKernels {
     const int tasks = device.threads();
     for (int task = 0; task < tasks; ++task) of_task[task].value = reduction.identity;
     const auto reduce_row = row_reducer<Real<T>, Count>(device, reduction);
-    for_each_piece<Real<T>>(device, Sweep(x), [&](const Piece<Real<T>>& piece) {
+    const Sweep sweep = sweep_for<decltype(reduction.map)>(x);
+    for_each_piece<Real<T>>(device, sweep, [&](const Piece<Real<T>>& piece) {
       Partial sum = reduction.identity;
       for (Index row = 0; row < piece.positions.rows; ++row)
         sum = reduction.combine(sum, reduce_row(piece, row));
@@ -80,6 +81,16 @@ struct OperationKernels {
   }
 
  private:
+  // Unless F asks for positions, they need not keep rows apart that lie end to end.
+  template <class F, class T, int Count>
+  static Sweep sweep_for(StridedInputs<T, Count> x, AnyStrided y = {}) {
+    if constexpr (!ops::TakesPosition<F>) {
+      x.positions.row_stride = x.positions.column_stride = 0;
+      if (x.positions.rows > 1) lengthen_rows(y.data != nullptr ? &y : nullptr, x);
+    }
+    return Sweep(x, y);
+  }
+
   // Returns a function of a piece and one of its rows.
   template <class R, int Count, class Reduction>
   static auto row_reducer(const Cpu& device, const Reduction& reduction) {

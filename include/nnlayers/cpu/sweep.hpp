@@ -48,14 +48,14 @@ struct Sweep {
   AnyStrided x[most_inputs];
   int count;
   bool whole_rows = false;
-  bool only_copies = false;
+  bool only_copies = false;     // of the input, or with none, of one value
   bool spreads_column = false;  // see formulas.hpp
 };
 
 template <class R>
 struct Piece {
   int task;
-  Index first_row;
+  Index first_row;  // in a sweep of whole rows
   Index first_position;
   Layout positions;  // from `first_position`
   Matrix<R> y;

@@ -74,28 +74,26 @@ NNL_INLINE ops::SplitSquares partial_of_row(const ops::EuclideanNorm<f64>& /*red
   return sum < 1 ? SplitSquares{.tiny = scaled} : SplitSquares{.huge = scaled};
 }
 
-// A contest has no such loop. One pass finds the winning score, and a second stops where that first comes.
 template <ops::Contest Kind, class R>
-NNL_INLINE auto partial_of_row(const ops::WinningPosition<Kind, R>& contest, const Piece<R>& piece,
-                               Index row) {
-  using V = Vector<R>;
-  const R* const x = piece.x[0].row(row);
-  const Index width = piece.positions.columns;
-  const auto winner_at = [&](Index column) {
-    return contest.map(piece.first_position + piece.positions.offset(row, column), x[column]);
-  };
-  if (width < 8) {
-    Index column = 0;
-    R best = ops::score_in<Kind>(x[0]);
-    for (Index i = 1; i < width && !__builtin_isnan(best); ++i) {
-      const R next = ops::score_in<Kind>(x[i]);
-      column += (i - column) * Index{!(next <= best)};  // as a branch, this would be a coin toss
-      best = ops::score_in<Kind>(x[column]);
-    }
-    return winner_at(column);
+NNL_INLINE Index winner_of_few(const R* x, Index width) {
+  Index winner = 0;
+  R best = ops::score_in<Kind>(x[0]);
+#pragma GCC unroll 1  // unrolled, the choices become branches that cannot be predicted
+  for (Index i = 1; i < width; ++i) {
+    const R score = ops::score_in<Kind>(x[i]);
+    if (__builtin_isunordered(score, best)) return __builtin_isnan(best) ? winner : i;
+    winner += (i - winner) & -Index{score > best};
+    best = score > best ? score : best;
   }
+  return winner;
+}
+
+// One pass finds the winning score, and a second stops where that first comes.
+template <ops::Contest Kind, class R>
+NNL_INLINE Index winner_of_many(const R* x, Index width) {
+  using V = Vector<R>;
   const auto score = [&](Index i, auto part) {
-    return part.or_else(ops::score_in<Kind>(part.load(x + i)), V(contest.identity.score));
+    return part.or_else(ops::score_in<Kind>(part.load(x + i)), V(ops::Candidate<R>{}.score));
   };
   xsimd::batch_bool<R> has_nan(false);
   const V best = row_max<R>(width, [&](Index i, auto part) {
@@ -108,8 +106,18 @@ NNL_INLINE auto partial_of_row(const ops::WinningPosition<Kind, R>& contest, con
     const auto wins = nan_wins ? xsimd::isnan(scores) : scores == best;
     if (!xsimd::any(wins)) continue;
     const auto lane = -max_of_lanes(-xsimd::select(wins, lane_numbers<R>(), V(R(lanes<R>))));
-    return winner_at(first + static_cast<Index>(lane));
+    return first + static_cast<Index>(lane);
   }
+}
+
+// The compiler cannot vectorise a contest.
+template <ops::Contest Kind, class R>
+NNL_INLINE auto partial_of_row(const ops::WinningPosition<Kind, R>& contest, const Piece<R>& piece,
+                               Index row) {
+  const R* const x = piece.x[0].row(row);
+  const Index width = piece.positions.columns;
+  const Index column = width < 16 ? winner_of_few<Kind>(x, width) : winner_of_many<Kind>(x, width);
+  return contest.map(piece.first_position + piece.positions.offset(row, column), x[column]);
 }
 
 template <class Reduction, class R>

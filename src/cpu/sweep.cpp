@@ -16,9 +16,12 @@ constexpr Index staging_bytes = 16384;
 constexpr Index large_piece_size = 32768;
 // With an operand that runs down the columns, pieces this tall use each of its cache lines in full.
 constexpr Index square_side = 64;
-// Shorter rows are packed and joined, which costs less than to start and end each one.
-constexpr Index short_row = 16;
-constexpr Index short_reduced_row = 256;
+// Shorter rows are packed and joined, which costs less than to start and end each one. Sums of f32 reach
+// their speed only in long runs.
+template <class R>
+constexpr Index short_row = 64 / sizeof(R);
+template <class R>
+constexpr Index short_reduced_row = std::is_same_v<R, f32> ? 256 : 64;
 
 bool is_packed(const Layout& x) { return x.row_stride == x.columns; }
 bool repeats_a_row(const Layout& x) { return x.rows > 1 && x.row_stride == 0; }
@@ -41,7 +44,7 @@ class Pieces {
     const Layout& all = sweep.positions;
     const bool may_join =
         !sweep.whole_rows && all.rows > 1 && all.row_stride == all.columns * all.column_stride;
-    const bool packs = may_join && all.columns < (sweep.y.data ? short_row : short_reduced_row);
+    const bool packs = may_join && all.columns < (sweep.y.data ? short_row<R> : short_reduced_row<R>);
     keeps_column_ = sweep.spreads_column && sweep.x[0].column_stride == 0 && !packs;
     bool crosses = false;
     bool packed = may_join && !keeps_column_;

@@ -44,8 +44,10 @@ TEST_CASE_TEMPLATE("cpu: 16-bit conversions give the scalar ones' bits", T, nn::
       check_conversion<T>(device, wide, run);
     }
     for (Index at = 0; at < 45; ++at) {
-      std::vector<T> halves(45, T(1.0F));
-      std::vector<float> floats(45, 1);
+      std::vector<T> halves(45, T(at % 2 == 0 ? INFINITY : -INFINITY));
+      std::vector<float> floats(45, halves[0]);
+      check_conversion<float>(device, halves, 45);
+      check_conversion<T>(device, floats, 45);
       halves[at] = std::bit_cast<T>(static_cast<std::uint16_t>(T(INFINITY).bits + 1));  // signalling NaNs
       floats[at] = std::bit_cast<float>(0x7f800001U);
       check_conversion<float>(device, halves, 45);

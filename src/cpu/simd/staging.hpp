@@ -11,7 +11,8 @@ namespace nnlayers::detail::cpu::NNL_SET {
 // overlap the one before.
 template <int Size, class Body>
 NNL_INLINE void for_groups(Index count, Body body) {
-  for (Index first = 0; first < count; first += Size) body(smaller(first, count - Size));
+  for (Index first = 0; first < count - Size; first += Size) body(first);
+  body(count - Size);
 }
 
 template <class T>

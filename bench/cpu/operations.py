@@ -16,6 +16,16 @@ SHAPES = (
     (131072, 64, 64),
     (8192, 37, 10),
 )  # as in ours.cpp
+TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}  # likewise
+MATRICES = (
+    ("f32", (128, 64), False),
+    ("f32", (65536, 64), False),
+    ("f32", (65536, 64), True),
+    ("f32", (3, 65536), True),
+    ("f16", (2048, 64), False),  # few enough that their sum fits
+    ("bf16", (2048, 64), False),
+    ("f64", (2048, 64), False),
+)
 
 
 def report(label: str, ours: Repeat, theirs: Repeat, rounds: int, threads: int) -> None:
@@ -57,17 +67,25 @@ def compare_shape(ours: Native, shape: tuple[int, int, int], rounds: int, thread
         report(f"{name:19}{rows:7} x {inputs:3} to {outputs:4}", repeat_ours, calls(theirs), rounds, threads)
 
 
+def zeros(count: int, dtype: torch.dtype) -> torch.Tensor:
+    """All from NumPy, so that both libraries' operands lie on huge pages or neither's do."""
+    return torch.from_numpy(aligned(np.zeros(-(-count * dtype.itemsize // 4)))).view(dtype)[:count]
+
+
 def compare_matrices(
-    ours: Native, size: tuple[int, int], transposed: bool, rounds: int, threads: int
+    ours: Native, element: str, size: tuple[int, int], transposed: bool, rounds: int, threads: int
 ) -> None:
     """The operations of ../operation_table.hpp."""
     rows, columns = size
     random = np.random.default_rng(1)
-    a, b, factors, y = (torch.from_numpy(aligned(random.random(size) - 0.5)) for _ in range(4))
+    a, b, factors, y = (
+        zeros(rows * columns, TYPES[element]).view(size).copy_(torch.from_numpy(random.random(size) - 0.5))
+        for _ in range(4)
+    )
     if transposed:
         a, b = a.reshape(columns, rows).T, b.reshape(columns, rows).T
     row, column, square = factors[0], factors.ravel()[:rows], factors[:columns]
-    narrow = y.bfloat16()
+    narrow = y.to(torch.bfloat16, copy=True)
     operations: dict[str, Callable[[int], torch.Tensor]] = {
         "fill": lambda _: y.fill_(1),
         "add": lambda _: torch.add(a, b, out=y),
@@ -96,21 +114,22 @@ def compare_matrices(
         "row x matrix": lambda _: column @ a,
         "matrix x matrix": lambda _: torch.mm(a, square, out=y),
     }
+    if columns > rows:  # the factors hold no square
+        del operations["matrix x matrix"]
+    layout = (c_int64 * 5)(*size, *a.stride(), list(TYPES).index(element))
     repeat = ours.library.repeat_on_matrices
     repeat.argtypes = (c_void_p, c_void_p, c_void_p, c_int64)
     for name, theirs in operations.items():
         y.zero_()
         expected = theirs(0)
-        # From NumPy, as PyTorch's output is, so that both lie on huge pages or neither does.
-        room = torch.from_numpy(aligned(np.zeros(rows * columns, np.float32)))
-        typed = room.view(torch.int32 if name == "row_argmax" else expected.dtype)
-        result = typed[: expected.numel()].view(expected.shape)
+        dtype = torch.int32 if name == "row_argmax" else expected.dtype
+        result = zeros(expected.numel(), dtype).view(expected.shape)
         data = (c_void_p * 4)(*(operand.data_ptr() for operand in (a, b, factors, result)))
-        repeat_ours = partial(repeat, name.encode(), (c_int64 * 4)(*size, *a.stride()), data)
+        repeat_ours = partial(repeat, name.encode(), layout, data)
         repeat_ours(1)
         # PyTorch's norms add in f32, and lose digits on a large matrix.
         require_close(f"PyTorch's {name}", expected.float().numpy(), result.float().numpy(), 1e-2)
-        label = f"{name:19}{rows:7} x {columns:4}{' T' if transposed else '':7}"
+        label = f"{name:19}{rows:7} x {columns:4}{' T' if transposed else '':2}{element:>5}"
         report(label, repeat_ours, calls(theirs), rounds, threads)
 
 
@@ -119,5 +138,5 @@ def compare_operations(ours: Native, rounds: int, threads: int) -> None:
     print(f"\n{'':40}{'nnlayers':>10}{'pytorch':>10}")
     for shape in SHAPES:
         compare_shape(ours, shape, rounds, threads)
-    for size, transposed in (((128, 64), False), ((65536, 64), False), ((65536, 64), True)):
-        compare_matrices(ours, size, transposed, rounds, threads)
+    for element, size, transposed in MATRICES:
+        compare_matrices(ours, element, size, transposed, rounds, threads)

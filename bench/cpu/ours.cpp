@@ -1,5 +1,6 @@
 // nnlayers as a native peer. It is built with no -march, as a user's program would be.
 
+#include <array>
 #include <sstream>
 #include <string>
 
@@ -51,6 +52,19 @@ bool run_operation(const nn::Cpu& device, std::string_view name, const std::int6
   return true;
 }
 
+template <class T>
+void repeat_from_table(const nn::Cpu& device, std::string_view name, const std::int64_t* layout,
+                       void* const* data, std::int64_t times) {
+  const auto laid = [&](void* x) {
+    return nn::dynamic_view(device, static_cast<T*>(x), layout[0], layout[1], layout[2], layout[3]);
+  };
+  const bench::Operands<T, nn::Cpu> operands{laid(data[0]), laid(data[1]), static_cast<T*>(data[2]), data[3]};
+  for (const auto& operation : bench::operation_table<T, nn::Cpu>()) {
+    if (name != operation.name) continue;
+    for (; times > 0; --times) operation.run(operands);
+  }
+}
+
 }  // namespace
 
 // `shape` is the rows, the inputs and the outputs. Uses every core that the process may.
@@ -67,17 +81,12 @@ BENCH_EXPORT void repeat_operation(const char* name, const std::int64_t* shape, 
   }
 }
 
-// `layout` is the rows, the columns and the two strides of a and b; `data` is a, b, the factors and the
-// result.
-BENCH_EXPORT void repeat_on_matrices(const char* name, const std::int64_t* layout, float* const* data,
+// `layout` is the rows, the columns, the two strides of a and b, and the element type; `data` is a, b, the
+// factors and the result.
+BENCH_EXPORT void repeat_on_matrices(const char* name, const std::int64_t* layout, void* const* data,
                                      std::int64_t times) {
   static const nn::Cpu device;
-  const auto laid = [&](float* x) {
-    return nn::dynamic_view(device, x, layout[0], layout[1], layout[2], layout[3]);
-  };
-  const bench::Operands<float, nn::Cpu> operands{laid(data[0]), laid(data[1]), data[2], data[3]};
-  for (const auto& operation : bench::operation_table<float, nn::Cpu>()) {
-    if (std::string_view(name) != operation.name) continue;
-    for (; times > 0; --times) operation.run(operands);
-  }
+  constexpr std::array of_type{repeat_from_table<nn::f16>, repeat_from_table<nn::bf16>,
+                               repeat_from_table<nn::f32>, repeat_from_table<nn::f64>};
+  of_type.at(layout[4])(device, name, layout, data, times);
 }

@@ -69,6 +69,7 @@ class Network {
 
   // Trainers and evaluators follow the network that they were made from, even as it moves. So when only this
   // one has any, it takes the other's values and keeps its memory.
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): a copy on the device can fail
   Network& operator=(Network&& other) {
     if (this == &other) return *this;
     const bool stays = is_followed() && other.state_ != nullptr && !other.is_followed() &&

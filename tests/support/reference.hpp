@@ -123,29 +123,44 @@ class Network {
   template <class Net>
   explicit Network(const Net& net) : parameters(values_of(net.parameters())) {
     if constexpr (nn::Half<typename Net::precision>) operand_bits_ = Net::precision::fraction_bits + 1;
-    append(typename Net::model_type{});
+    widths_ = {Net::model_type::inputs};
+    append(typename Net::model_type{}, 0);
   }
 
   Values parameters;
 
   Values operator()(const Values& x) const { return trace(x).back(); }
 
-  Gradients backward(const Values& x, Values delta) const {
-    const std::vector<Values> inputs = trace(x);
+  Gradients backward(const Values& x, const Values& dy) const {
+    const std::vector<Values> values = trace(x);
     Values gradients(parameters.size());
+    std::vector<Values> deltas(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) deltas[i].resize(values[i].size());
+    deltas.back() = dy;
     for (std::size_t i = layers_.size(); i-- > 0;) {
       const Layer& layer = layers_[i];
-      if (layer.function != nullptr) {
-        for (std::size_t j = 0; j < delta.size(); ++j) delta[j] *= slope(layer.function, inputs[i][j]);
-        continue;
+      const Values& input = values[layer.from];
+      Values delta = deltas[i + 1];
+      if (layer.is_linear) {
+        delta = rounded(delta, operand_bits_);
+        const Values of_weight = weight_gradient(delta, rounded(input, operand_bits_), layer.in, layer.out);
+        const auto end = std::copy(of_weight.begin(), of_weight.end(), &gradients[layer.at]);
+        if (layer.has_bias) std::copy_n(column_sums(delta, layer.out).begin(), layer.out, end);
+        deltas[layer.from] =
+            plus(deltas[layer.from], linear_backward(delta, weight(layer), layer.in, layer.out));
+      } else if (layer.function != nullptr) {
+        for (std::size_t j = 0; j < delta.size(); ++j)
+          deltas[layer.from][j] += delta[j] * slope(layer.function, input[j]);
+      } else if (!layer.terms.empty()) {
+        each_term(layer, delta.size(),
+                  [&](std::size_t j, std::size_t value, std::size_t k) { deltas[value][k] += delta[j]; });
+      } else {
+        each_wave(layer, input, [&](std::size_t j, std::size_t k, Wide frequency, Wide angle) {
+          deltas[layer.from][k] += delta[j] * static_cast<double>(frequency * std::cos(angle));
+        });
       }
-      delta = rounded(delta, operand_bits_);
-      const Values of_weight = weight_gradient(delta, rounded(inputs[i], operand_bits_), layer.in, layer.out);
-      const auto end = std::copy(of_weight.begin(), of_weight.end(), &gradients[layer.at]);
-      if (layer.has_bias) std::copy_n(column_sums(delta, layer.out).begin(), layer.out, end);
-      delta = linear_backward(delta, weight(layer), layer.in, layer.out);
     }
-    return {gradients, delta};
+    return {gradients, deltas.front()};
   }
 
   // Random rows that keep every activation at least `margin` from a corner, where any rounding would change
@@ -160,24 +175,79 @@ class Network {
   }
 
  private:
-  struct Layer {
-    Function function = nullptr;
-    std::size_t in = 0, out = 0, at = 0;
-    bool has_bias = false;
+  // A value that is added to a layer's outputs, from some column on.
+  struct Term {
+    std::size_t value, column;
   };
 
+  // Value 0 is the input, and value i + 1 is layer i's output. A layer is a Linear, an activation, a sum of
+  // terms or else an encoding.
+  struct Layer {
+    std::size_t from = 0, in = 0, out = 0;
+    bool is_linear = false;
+    std::size_t at = 0;
+    bool has_bias = false;
+    Function function = nullptr;
+    std::vector<Term> terms = {};
+  };
+
+  // Each of these takes the value that goes in, and returns the one that comes out.
+  std::size_t push(Layer layer) {
+    layer.in = widths_[layer.from];
+    widths_.push_back(layer.out);
+    layers_.push_back(layer);
+    return layers_.size();
+  }
   template <class... Layers>
-  void append(nn::detail::Sequence<Layers...> /*model*/) {
-    (append(Layers{}), ...);
+  std::size_t append(nn::detail::Sequence<Layers...> /*model*/, std::size_t from) {
+    ((from = append(Layers{}, from)), ...);
+    return from;
   }
   template <int In, int Out, bool HasBias>
-  void append(nn::Linear<In, Out, HasBias> /*layer*/) {
-    layers_.push_back({nullptr, In, Out, next_parameter_, HasBias});
+  std::size_t append(nn::Linear<In, Out, HasBias> /*layer*/, std::size_t from) {
+    const std::size_t at = next_parameter_;
     next_parameter_ += std::size_t{In} * Out + (HasBias ? Out : 0);
+    return push({.from = from, .out = Out, .is_linear = true, .at = at, .has_bias = HasBias});
   }
   template <nn::Activation A>
-  void append(A activation) {
-    layers_.push_back({definition(activation)});
+  std::size_t append(A activation, std::size_t from) {
+    return push({.from = from, .out = widths_[from], .function = definition(activation)});
+  }
+  template <class Branch>
+  std::size_t append(nn::detail::ResidualOf<Branch> /*layer*/, std::size_t from) {
+    const std::size_t branch = append(Branch{}, from);
+    return push({.out = widths_[from], .terms = {{from, 0}, {branch, 0}}});
+  }
+  template <class First, class Second>
+  std::size_t append(nn::detail::ConcatOf<First, Second> /*layer*/, std::size_t from) {
+    const std::size_t left = append(First{}, from);
+    const std::size_t right = append(Second{}, from);
+    return push({.out = widths_[left] + widths_[right], .terms = {{left, 0}, {right, widths_[left]}}});
+  }
+  template <int In, int Octaves>
+  std::size_t append(nn::FrequencyEncoding<In, Octaves> /*layer*/, std::size_t from) {
+    return push({.from = from, .out = std::size_t{2} * In * Octaves});
+  }
+
+  // Calls visit(element of the output, value, element of that value).
+  template <class Visit>
+  void each_term(const Layer& layer, std::size_t outputs, Visit visit) const {
+    for (const auto [value, column] : layer.terms) {
+      const std::size_t width = widths_[value];
+      for (std::size_t k = 0; k < outputs / layer.out * width; ++k)
+        visit(k / width * layer.out + column + k % width, value, k);
+    }
+  }
+
+  // Calls visit(element of the output, element of x, frequency, the angle whose sine it is).
+  template <class Visit>
+  static void each_wave(const Layer& layer, const Values& x, Visit visit) {
+    constexpr Wide pi = std::numbers::pi_v<Wide>;
+    const std::size_t waves = layer.out / layer.in;
+    for (std::size_t j = 0; j < x.size() * waves; ++j) {
+      const Wide frequency = std::ldexp(pi, static_cast<int>(j % waves / 2));
+      visit(j, j / waves, frequency, frequency * x[j / waves] + (j % 2 == 1 ? pi / 2 : 0));
+    }
   }
 
   Values part(std::size_t at, std::size_t count) const { return {&parameters[at], &parameters[at] + count}; }
@@ -185,16 +255,24 @@ class Network {
     return rounded(part(layer.at, layer.in * layer.out), operand_bits_);
   }
 
-  // Each layer's input, then the output.
+  // Every value.
   std::vector<Values> trace(const Values& x) const {
     std::vector<Values> all{x};
     for (const Layer& layer : layers_) {
-      Values y = all.back();
-      if (layer.function != nullptr) {
-        for (double& value : y) value = static_cast<double>(layer.function(value));
-      } else {
-        y = times_transposed(rounded(y, operand_bits_), weight(layer), layer.in);
+      const Values& input = all[layer.from];
+      Values y(x.size() / widths_[0] * layer.out);
+      if (layer.is_linear) {
+        y = times_transposed(rounded(input, operand_bits_), weight(layer), layer.in);
         if (layer.has_bias) y = plus(y, part(layer.at + layer.in * layer.out, layer.out));
+      } else if (layer.function != nullptr) {
+        for (std::size_t j = 0; j < y.size(); ++j) y[j] = static_cast<double>(layer.function(input[j]));
+      } else if (!layer.terms.empty()) {
+        each_term(layer, y.size(),
+                  [&](std::size_t j, std::size_t value, std::size_t k) { y[j] += all[value][k]; });
+      } else {
+        each_wave(layer, input, [&](std::size_t j, std::size_t, Wide, Wide angle) {
+          y[j] = static_cast<double>(std::sin(angle));
+        });
       }
       all.push_back(y);
     }
@@ -202,19 +280,20 @@ class Network {
   }
 
   bool near_corner(const Values& row, double margin) const {
-    const std::vector<Values> inputs = trace(row);
-    for (std::size_t i = 0; i < layers_.size(); ++i) {
-      const Function f = layers_[i].function;
+    const std::vector<Values> values = trace(row);
+    for (const Layer& layer : layers_) {
+      const Function f = layer.function;
       if (f == nullptr) continue;
       const auto bends = [&](double x) {
         return std::abs(f(x + margin) - 2 * f(x) + f(x - margin)) > margin / 4;
       };
-      if (std::any_of(inputs[i].begin(), inputs[i].end(), bends)) return true;
+      if (std::any_of(values[layer.from].begin(), values[layer.from].end(), bends)) return true;
     }
     return false;
   }
 
   std::vector<Layer> layers_;
+  std::vector<std::size_t> widths_;  // of each value
   std::size_t next_parameter_ = 0;
   int operand_bits_ = 0;
 };

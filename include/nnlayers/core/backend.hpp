@@ -61,4 +61,10 @@ struct Kernels;
 template <class Model, class T, class Device>
 class Plan;
 
+// Specialised where a device has kernels for the whole of a model that has other layers too. It has a
+// `Plan`'s predict and evaluate, which serve if `infers()`, and its gradients and train, which serve if
+// `trains()`, as does backward(x, dy, dx or null, R* gradients or null).
+template <class Model, class T, class Device>
+class WholePlan {};
+
 }  // namespace nnlayers::detail

@@ -119,4 +119,56 @@ class Plan<Model, T, Cuda> {
   LayerwisePlan<Model, T> layerwise_;
 };
 
+// A model with skips or an encoding. The general plan takes what this cannot.
+template <class Model, class T>
+  requires(may_fuse<Model, T>())
+class WholePlan<Model, T, Cuda> {
+ public:
+  WholePlan(const Cuda& device, float* parameters)
+      : device_(device), parameters_(parameters), fused_(device, parameters) {}
+
+  bool infers() const { return fused_.infers(); }
+  bool trains() const { return fused_.sweeps() > 0; }
+
+  void reserve(Index rows, bool training) {
+    training ? fused_.reserve_training(rows) : fused_.reserve_inference();
+  }
+
+  void predict(Matrix<const float> x, Matrix<float> y) const { fused_.predict(x, y); }
+
+  void backward(Matrix<const float> x, Matrix<const float> dy, Matrix<float> dx, float* gradients) const {
+    fused_.backward(x, dy, dx, gradients);
+  }
+
+  template <class Loss, class Target>
+  void evaluate(const Loss& loss, Matrix<const float> x, Matrix<const Target> values,
+                BatchLoss* record) const {
+    fused_.evaluate(loss, x, targets(values), record);
+  }
+
+  template <class Loss, class Target>
+  void gradients(const Loss& loss, Matrix<const float> x, Matrix<const Target> values, BatchLoss* record,
+                 float* gradients) const {
+    fused_.gradients(loss, x, targets(values), record, {gradients, Write::overwrite});
+  }
+
+  template <class Loss, class Rule, class Target>
+  void train(const Loss& loss, const Rule& rule, Matrix<const float> x, Matrix<const Target> values,
+             OptimizerMemory<float> memory) {
+    fused_.train(loss, x, targets(values),
+                 Update<Rule, float>{rule, parameters_, Model::parameter_count, memory,
+                                     device_.context().rendezvous()});
+  }
+
+ private:
+  template <class Target>
+  Targets<Target> targets(Matrix<const Target> values) const {
+    return Targets<Target>::of(device_, values, Model::outputs);
+  }
+
+  Cuda device_;
+  float* parameters_;
+  FusedPlan<Model, T> fused_;
+};
+
 }  // namespace nnlayers::detail

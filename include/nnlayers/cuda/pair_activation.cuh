@@ -6,6 +6,13 @@
 
 namespace nnlayers::detail {
 
+// An f16 operand that overflowed makes all the next sums of its row non-finite, and an activation could hide
+// that. So in the first block of columns, such a sum gives NaN, which the layers after it pass on.
+template <class T>
+__device__ __forceinline__ void pass_on_overflow(float sum, Pair& output) {
+  if (std::is_same_v<T, f16> && !isfinite(sum)) output |= 0x7fffU;
+}
+
 // An activation between two products on 16-bit tensor cores, applied to a pair of neighbouring columns.
 // The backward pass needs a memo of each pair: the outputs themselves or, where the slope takes the input,
 // the slopes, which are cheapest to work out beside the values.
@@ -13,17 +20,14 @@ template <class A, class T>
 struct PairActivation {
   static constexpr bool memo_is_output = A::slope_from == SlopeFrom::output;
 
-  // An f16 operand that overflowed makes all the next sums of its row non-finite, and an activation could
-  // hide that. So in the first block of columns, such a sum gives NaN, which the layers after it pass on.
   __device__ static Parts<T> outputs(float first, float second, int block) {
-    expect_on_device<float>(TypeList<A>{});
     Parts<T> pair;
     if constexpr (is_relu) {
       pair.at[0] = pack_positive<T>(first, second);
     } else {
-      pair = Parts<T>::of(plain(A::value(Number(first))), plain(A::value(Number(second))));
+      pair = Parts<T>::of(value(first), value(second));
     }
-    if (std::is_same_v<T, f16> && block == 0 && !isfinite(first)) pair.at[0] |= 0x7fffU;
+    if (block == 0) pass_on_overflow<T>(first, pair.at[0]);
     return pair;
   }
 
@@ -42,6 +46,13 @@ struct PairActivation {
     }
   }
 
+  // One number at a time, unrounded.
+  __device__ static float value(float x) {
+    expect_on_device<float>(TypeList<A>{});
+    return plain(A::value(Number(x)));
+  }
+  __device__ static float slope(float x) { return plain(A::slope(Number(x))); }
+
  private:
   // The commonest activation has instructions of its own.
   static constexpr bool is_relu = std::is_same_v<A, Relu> && Half<T> && compiled_for_sm80;
@@ -51,7 +62,6 @@ struct PairActivation {
 
   __device__ static float plain(QuickFloat x) { return x.value; }
   __device__ static float plain(float x) { return x; }
-  __device__ static float slope(float x) { return plain(A::slope(Number(x))); }
 };
 
 // Keeps as many of a pair's numbers as lie inside a matrix.

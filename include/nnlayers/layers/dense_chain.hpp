@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <type_traits>
+#include <utility>
 
 #include <nnlayers/layers/stages.hpp>
 
@@ -25,6 +26,18 @@ struct Composed {
   }
 };
 
+// Any number of them.
+constexpr Identity composed(TypeList<> /*activations*/) { return {}; }
+
+template <class First, class... Rest>
+constexpr auto composed(TypeList<First, Rest...> /*activations*/) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return First{};
+  } else {
+    return Composed<First, decltype(composed(TypeList<Rest...>{}))>{};
+  }
+}
+
 // The same activation, for a caller that has kept its input.
 template <Activation A>
 using SlopeFromInput = Composed<Identity, A>;
@@ -44,15 +57,9 @@ class DenseChain {
     return position;
   }
 
-  template <int First, int End>
-  static auto compose() {
-    if constexpr (First == End) {
-      return Identity{};
-    } else if constexpr (First + 1 == End) {
-      return typename All::template ActivationAt<First>{};
-    } else {
-      return Composed<typename All::template ActivationAt<First>, decltype(compose<First + 1, End>())>{};
-    }
+  template <int First, int... I>
+  static auto compose(std::integer_sequence<int, I...> /*offsets*/) {
+    return composed(TypeList<typename All::template ActivationAt<First + I>...>{});
   }
 
  public:
@@ -66,7 +73,8 @@ class DenseChain {
   template <int I>
   struct Layer {
     static constexpr int stage = stage_of(std::max(I, 0));
-    using Activation = decltype(compose<(I < 0 ? 0 : stage), stage_of(I + 1)>());
+    static constexpr int first = I < 0 ? 0 : stage;
+    using Activation = decltype(compose<first>(std::make_integer_sequence<int, stage_of(I + 1) - first>{}));
     static constexpr bool is_plain = std::is_same_v<Activation, Identity>;
     static constexpr bool keeps_sums = Activation::slope_from == SlopeFrom::input;
     static constexpr int inputs = All::template at<stage>.inputs;

@@ -8,7 +8,7 @@
 
 #include <nnlayers/core/frozen.hpp>
 #include <nnlayers/layers/initialise.hpp>
-#include <nnlayers/train/general/plan.hpp>
+#include <nnlayers/train/general/whole_first.hpp>
 
 namespace nnlayers::detail {
 
@@ -62,8 +62,18 @@ struct SettleBuffers {
 };
 
 template <class Model, class T, class Device>
-using PlanFor = std::conditional_t<general::is_dense<Model>, Plan<Model, T, Device>,
-                                   general::GeneralPlan<Model, T, Device>>;
+auto plan_type() {
+  if constexpr (general::is_dense<Model>) {
+    return std::type_identity<Plan<Model, T, Device>>{};
+  } else if constexpr (std::is_empty_v<WholePlan<Model, T, Device>>) {
+    return std::type_identity<general::GeneralPlan<Model, T, Device>>{};
+  } else {
+    return std::type_identity<general::WholeFirst<Model, T, Device>>{};
+  }
+}
+
+template <class Model, class T, class Device>
+using PlanFor = typename decltype(plan_type<Model, T, Device>())::type;
 
 template <class AnyPlan>
 concept SparesFrozen = requires(AnyPlan plan) { plan.set_frozen(FrozenParameters{}); };

@@ -186,9 +186,10 @@ class Trainer {
 
   template <class Target>
   void train(detail::Matrix<const R> x, detail::Matrix<const Target> targets) {
-    if constexpr (detail::general::is_dense<Model>) {
+    auto& plan = optimizer_.network_->plan;
+    if constexpr (requires { plan.train(loss_, optimizer_.rule_, x, targets, optimizer_.memory()); }) {
       if (!optimizer_.adjusts_gradients())
-        return optimizer_.network_->plan.train(loss_, optimizer_.rule_, x, targets, optimizer_.memory());
+        return plan.train(loss_, optimizer_.rule_, x, targets, optimizer_.memory());
     }
     find_gradients(x, targets, &optimizer_.memory().state->pending);
     update();

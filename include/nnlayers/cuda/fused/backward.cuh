@@ -10,6 +10,8 @@ namespace nnlayers::detail {
 template <class S>
 class Backward {
   using T = typename S::T;
+  using Net = typename S::Net;
+  using Outputs = Sums<float, 8 * Net::Outputs::blocks>;
   template <int I>
   using Layer = typename S::template Layer<I>;
   static constexpr int last = S::end - 1;
@@ -24,38 +26,63 @@ class Backward {
 
   __device__ float scale() const { return scales ? scale_ : 1; }
 
-  // The gradient at the last layer's sums, scaled and rounded.
-  __device__ __forceinline__ Deltas scaled(Sums<float, Layer<last>::sums>& gradient) {
+  // The gradient at the last layer's sums, scaled and rounded, from that which the head left.
+  __device__ __forceinline__ Deltas scaled(Outputs& gradient, ValueStack<Net>& stack) {
     if constexpr (scales) fit_scale(gradient);
     const float factor = scale();
-    return Deltas::of(gradient, [=](float a, float b, int) { return Parts<T>::of(factor * a, factor * b); });
+    gradient.each([=](float& value, int, int) { value *= factor; });
+    if constexpr (Net::template Joint<Net::count>::is_plain) {
+      return rounded<T>(gradient);
+    } else {
+      stack.template put<typename Net::Outputs>(0, gradient);
+      return through_moves<last>(stack);
+    }
   }
 
-  // The same for one that an earlier sweep left, in a scale of its own.
-  __device__ __forceinline__ Deltas scaled(Deltas deltas, float their_scale) {
+  // The same for one that an earlier sweep left, with those of any skips, in a scale of its own.
+  __device__ __forceinline__ Deltas scaled(Deltas deltas, ValueStack<Net>& stack, float their_scale) {
     if constexpr (scales) {
       if (their_scale < scale_) lower_scale(their_scale);
       const float ratio = scale_ / their_scale;
       deltas.each_step(deltas, [&](Pair(&blocks)[4], int) {
         for (Pair& pair : blocks) pair = times<T>(pair, pack<T>(ratio, ratio));
       });
+      stack.template each<Layer<last>::at>(0, [=](float& value, int, int) { value *= ratio; });
     }
     return deltas;
   }
 
   // Calls `use`, unless it is nullptr, on the scaled gradient at the first layer's inputs.
   template <class Use>
-  __device__ __forceinline__ void run(const Deltas& deltas, Use use) {
-    from<last>(deltas, use);
+  __device__ __forceinline__ void run(const Deltas& deltas, ValueStack<Net>& stack, Use use) {
+    from<last>(deltas, stack, use);
   }
 
-  // The gradient at layer I's sums, from that at its outputs.
+  // The gradient at layer I's sums, from that at the next layer's inputs.
+  template <int I, class Next = Layer<I + 1>>
+  __device__ __forceinline__ Fragment<T, Layer<I>::out> through_joint(const Sums<float, Next::in>& gradient,
+                                                                      ValueStack<Net>& stack) const {
+    if constexpr (Net::template Joint<I + 1>::is_plain) {
+      return through_activation<I>(gradient);
+    } else {
+      stack.template put<typename Next::In>(Next::at, gradient);
+      return through_moves<I>(stack);
+    }
+  }
+
+ private:
+  template <int I>
+  __device__ __forceinline__ Fragment<T, Layer<I>::out> through_moves(ValueStack<Net>& stack) const {
+    stack.template backward<I + 1>(memory_);
+    return stack.template operand<typename Layer<I>::Out>(Layer<I>::at);
+  }
+
   template <int I, class L = Layer<I>>
   __device__ __forceinline__ Fragment<T, L::out> through_activation(
       const Sums<float, L::out>& gradient) const {
-    using Activation = PairActivation<typename L::Activation, T>;
-    const auto memos =
-        Activation::memo_is_output ? memory_.template input<I + 1>() : memory_.template slopes<I>();
+    using Activation = PairActivation<typename Net::template Joint<I + 1>::Activation, T>;
+    const auto memos = Activation::memo_is_output ? memory_.template input<I + 1>()
+                                                  : memory_.template slopes<I + 1, L::out>();
     Fragment<T, L::out> deltas;
     NNL_UNROLL
     for (int step = 0; step < deltas.steps; ++step) {
@@ -72,8 +99,7 @@ class Backward {
     return deltas;
   }
 
- private:
-  __device__ __forceinline__ void fit_scale(Sums<float, Layer<last>::sums>& gradient) {
+  __device__ __forceinline__ void fit_scale(Outputs& gradient) {
     __shared__ float of_warp[4][4];
     float largest = 0;
     gradient.each([&](float value, int, int) { largest = fmaxf(largest, fabsf(value)); });
@@ -94,7 +120,8 @@ class Backward {
   // The product that carries the gradient down starts first, so that the layer's own gradients overlap the
   // work on its result.
   template <int I, class Use>
-  __device__ __forceinline__ void from(const Fragment<T, Layer<I>::out>& deltas, Use use) {
+  __device__ __forceinline__ void from(const Fragment<T, Layer<I>::out>& deltas, ValueStack<Net>& stack,
+                                       Use use) {
     using L = Layer<I>;
     constexpr bool goes_on = I > S::first || !std::is_null_pointer_v<Use>;
     const auto stored = memory_.template deltas<I>();
@@ -118,7 +145,7 @@ class Backward {
     if constexpr (goes_on) wgmma::pin(below);
 
     if constexpr (I > S::first) {
-      from<I - 1>(through_activation<I - 1>(below), use);
+      from<I - 1>(through_joint<I - 1>(below, stack), stack, use);
     } else {
       sums.pin();
       if constexpr (goes_on) use(below);

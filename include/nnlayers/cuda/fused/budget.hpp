@@ -6,7 +6,7 @@
 
 #include <nnlayers/core/element.hpp>
 #include <nnlayers/core/integer.hpp>
-#include <nnlayers/layers/dense_chain.hpp>
+#include <nnlayers/cuda/fused/route.hpp>
 
 // Whether a network's forward pass fits in one kernel, and where its weights then lie. Plain C++, so it can
 // be tested with no GPU.
@@ -42,9 +42,9 @@ struct Streaming {
 };
 
 struct FusedLayer {
-  int outputs = 0;
+  int outputs = 0;  // with any gaps
   bool has_bias = false;
-  bool keeps_slopes = false;
+  int skipping = 0;  // columns that wait on the stack while it runs
 
   int in = 0;  // widths in tiles, padded to 16
   int out = 0;
@@ -59,12 +59,16 @@ struct FusedLayer {
 template <std::size_t Count>
 struct FusedNetwork {
   std::array<FusedLayer, Count> layers{};
-  int parts = 1;  // 16-bit numbers to each operand
+  std::array<int, Count + 1>
+      slope_columns{};     // that training keeps for the joint before each layer, and the last
+  int input_columns = 0;   // as they are loaded
+  int output_columns = 0;  // as the head takes them
+  int parts = 1;           // 16-bit numbers to each operand
 
   bool streams = false;
 
   constexpr int weight_bytes() const { return layers.back().end_at; }
-  constexpr int target_registers() const { return layers.back().sums / 2; }
+  constexpr int target_registers() const { return output_columns / 2; }
 
   constexpr void place_weights() {
     int bytes = 0;
@@ -76,12 +80,12 @@ struct FusedNetwork {
   }
 
   constexpr int inference_groups() const {
-    const int inputs = streams ? Streaming::depth : layers.front().in;
+    const int inputs = streams ? Streaming::depth : input_columns;
     // A layer's operand and its sums, or the sums and the operand that they become.
     int carried = 0;
     for (const FusedLayer& layer : layers) {
-      const int in = &layer == &layers.front() ? inputs : layer.in;
-      carried = std::max(carried, layer.sums / 2 + parts * std::max(in, layer.out) / 4);
+      const int in = streams && &layer == &layers.front() ? inputs : layer.in;
+      carried = std::max(carried, (layer.skipping + layer.sums) / 2 + parts * std::max(in, layer.out) / 4);
     }
     // It also holds the next inputs and, unless it streams, the targets.
     return Chip::groups_for(carried + inputs / 2 + (streams ? 0 : target_registers()) +
@@ -99,27 +103,48 @@ struct FusedNetwork {
 };
 
 template <class Model, class T>
-inline constexpr auto fused_network = [] {
-  using Chain = DenseChain<Model>;
-  FusedNetwork<Chain::count> network{.parts = Half<T> ? 1 : 3};
-  for_each_index<Chain::count>([&](auto i) {
-    using Layer = typename Chain::template Layer<decltype(i)::value>;
-    constexpr bool is_last = decltype(i)::value + 1 == Chain::count;
-    constexpr int too_wide = 1024;  // far past what fits, and small enough that nothing here overflows
+constexpr auto lay_out_network() {
+  using Way = Route<Model>;
+  // Far past what fits, and small enough that nothing here overflows.
+  const auto bounded = [](int columns) { return std::min(columns, 1024); };
+  FusedNetwork<Way::count> network{.parts = Half<T> ? 1 : 3};
+  for_each_index<Way::count>([&](auto index) {
+    constexpr int i = decltype(index)::value;
+    const Joint& before = Way::table.joints[i];
+    const Move& linear = Way::table.moves[before.end];
     FusedLayer& layer = network.layers[i];
-    layer.outputs = std::min(Layer::outputs, too_wide);
-    layer.has_bias = Layer::has_bias;
-    layer.keeps_slopes = Layer::keeps_sums && !is_last;
-    layer.in = round_up(std::min(Layer::inputs, too_wide), 16);
+    layer.outputs = bounded(linear.out.span());
+    layer.has_bias = Way::template Linear<i>::has_bias;
+    layer.skipping = bounded(8 * linear.at);
+    layer.in = round_up(bounded(linear.in.span()), 16);
     layer.out = round_up(layer.outputs, 16);
-    layer.sums = is_last ? round_up(layer.outputs, 8) : layer.out;
+    layer.sums = i + 1 == Way::count ? round_up(layer.outputs, 8) : layer.out;
+    const bool keeps_slopes = i > 0 && Way::template ActivationOf<i>::slope_from == SlopeFrom::input;
+    network.slope_columns[i] = keeps_slopes ? layer.in : bounded(before.slope_columns);
   });
+  const bool starts_plain = Way::table.joints[0].is_plain;
+  network.slope_columns.back() = bounded(Way::table.joints[Way::count].slope_columns);
+  network.input_columns = round_up(bounded(Model::inputs), starts_plain ? 16 : 8);
+  network.output_columns = round_up(bounded(Way::table.moves.back().out.span()), 8);
   network.place_weights();
-  if (Half<T> && !network.infers_within(Chip::ample_bytes)) {
+  if (Half<T> && starts_plain && !network.infers_within(Chip::ample_bytes)) {
     network.streams = true;
     network.place_weights();
   }
   return network;
-}();
+}
+
+template <class Model, class T>
+inline constexpr auto fused_network = lay_out_network<Model, T>();
+
+// Whether the forward pass is one kernel on some card.
+template <class Model, class T>
+consteval bool may_fuse() {
+  if constexpr (std::is_same_v<Real<T>, f32> && Route<Model>::table.is_valid) {
+    return fused_network<Model, T>.infers_within(Chip::ample_bytes);
+  } else {
+    return false;
+  }
+}
 
 }  // namespace nnlayers::detail

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <nnlayers/cuda/f16_range.cuh>
+#include <nnlayers/cuda/fused/value_stack.cuh>
 #include <nnlayers/cuda/fused/weights.cuh>
-#include <nnlayers/cuda/pair_activation.cuh>
 
 namespace nnlayers::detail {
 
@@ -18,6 +18,17 @@ struct OwnRows {
   __device__ bool exists(int half) const { return row_in_group(half) < count; }
   __device__ Index operator[](int half) const { return first + min(row_in_group(half), count - 1); }
 };
+
+// A tile's rows of a batch, laid out as `Where` says, with zeros for padding.
+template <class Where>
+__device__ __forceinline__ Sums<float, 8 * Where::blocks> load_tile(Matrix<const float> from,
+                                                                    const OwnRows& rows) {
+  Sums<float, 8 * Where::blocks> tile;
+  tile.each([&](float& value, int block, int element) {
+    value = Where::inside(block, element) ? from(rows[element / 2], Where::column(block, element)) : 0;
+  });
+  return tile;
+}
 
 // Some columns of a tile's inputs, on their way from global memory.
 template <class Net, int Columns = Net::template Layer<0>::in>
@@ -40,21 +51,26 @@ struct RawInputs {
   }
 
   __device__ __forceinline__ Fragment<T, Columns> rounded(int first = 0) const {
-    using Leading = typename DenseChain<Model>::template Layer<-1>;
-    expect_on_device<float>(TypeList<typename Leading::Activation>{});
+    using Leading = typename Net::template Joint<0>::Activation;
+    expect_on_device<float>(TypeList<Leading>{});
     Fragment<T, Columns> fragment;
     NNL_UNROLL
     for (int i = 0; i < Columns / 4; ++i) {
       const int block = i / 2;
       const auto value = [&](int element) -> float {
         const float raw = runs[i % 2][block / 2].at[element];
-        return Leading::is_plain                          ? raw
-               : element < inside(first + block / 2 * 16) ? float(Leading::Activation::value(raw))
+        return std::is_same_v<Leading, Identity>          ? raw
+               : element < inside(first + block / 2 * 16) ? float(Leading::value(raw))
                                                           : 0;
       };
       fragment.set(block, i % 2, Parts<T>::of(value(block % 2 * 2), value(block % 2 * 2 + 1)));
     }
     return fragment;
+  }
+
+  template <class Keeper>
+  __device__ __forceinline__ auto operand(ValueStack<Net>& /*stack*/, const Keeper& /*keeper*/) const {
+    return rounded();
   }
 
  private:
@@ -63,10 +79,31 @@ struct RawInputs {
   }
 };
 
+// The same for a network that starts with a skip or an encoding.
+template <class Net>
+struct StackedInputs {
+  Sums<float, 8 * Net::Inputs::blocks> tile;
+
+  __device__ __forceinline__ void load(Matrix<const float> x, const OwnRows& rows) {
+    tile = load_tile<typename Net::Inputs>(x, rows);
+  }
+
+  template <class Keeper, class First = typename Net::template Layer<0>>
+  __device__ __forceinline__ auto operand(ValueStack<Net>& stack, const Keeper& keeper) const {
+    stack.template put<typename Net::Inputs>(0, tile);
+    stack.template forward<0>(keeper);
+    return stack.template operand<typename First::In>(First::at);
+  }
+};
+
+// Loads a tile's inputs, and later makes the first layer's operand of them.
+template <class Net>
+using TileInputs = std::conditional_t<Net::template Joint<0>::is_plain, RawInputs<Net>, StackedInputs<Net>>;
+
 // Stands for the memory in which training keeps each layer's input and slopes.
 template <class Net>
 struct KeepNothing {
-  static constexpr int first = Net::count;
+  static constexpr int first = Net::count + 1;
   static constexpr int end = Net::count;
   static constexpr bool lean = false;
 
@@ -112,36 +149,55 @@ __device__ __forceinline__ Sums<float, L::sums> layer_sums(const Fragment<typena
 }
 
 template <class Net, int I, class Input, class Keeper>
-__device__ __forceinline__ auto forward_from(const Input& input, const Keeper& keeper);
+__device__ __forceinline__ auto forward_from(const Input& input, ValueStack<Net>& stack,
+                                             const Keeper& keeper);
 
-// Carries a tile from layer I's sums to the keeper's last layer. If that is the network's last, returns its
-// sums.
+// Carries a tile from layer I's sums to the keeper's last layer. If that is the network's last, returns the
+// outputs, before their activation.
 template <class Net, int I, class Keeper, class L = typename Net::template Layer<I>>
-__device__ __forceinline__ auto forward_after(Sums<float, L::sums> sums, const Keeper& keeper) {
+__device__ __forceinline__ auto forward_after(Sums<float, L::sums> sums, ValueStack<Net>& stack,
+                                              const Keeper& keeper) {
   using T = typename Net::T;
-  using Activation = PairActivation<typename L::Activation, T>;
-  if constexpr (I + 1 == Net::count) {
-    sums.each([](float& sum, int, int) { sum = showing_overflow<T>(sum); });
+  using After = typename Net::template Joint<I + 1>;
+  constexpr bool is_last = I + 1 == Net::count;
+  if constexpr (is_last) sums.each([](float& sum, int, int) { sum = showing_overflow<T>(sum); });
+  if constexpr (!After::is_plain) {
+    stack.template put<typename L::Out>(L::at, sums);
+    stack.template forward<I + 1>(keeper);
+  }
+
+  if constexpr (is_last && After::is_plain) {
     return sums;
-  } else {
+  } else if constexpr (is_last) {
+    return stack.template get<typename Net::Outputs>(0);
+  } else if constexpr (After::is_plain) {
+    using Activation = PairActivation<typename After::Activation, T>;
     if constexpr (I + 1 >= Keeper::first && !Activation::memo_is_output) {
-      keeper.template slopes<I>().store(Fragment<T, L::out>::of(sums, [](float a, float b, int block) {
-        return without_padding(Activation::slopes(a, b), block, L::outputs);
-      }));
+      keeper.template slopes<I + 1, L::out>().store(
+          Fragment<T, L::out>::of(sums, [](float a, float b, int block) {
+            return without_padding(Activation::slopes(a, b), block, L::outputs);
+          }));
     }
     const auto output = Fragment<T, L::out>::of(sums, [](float a, float b, int block) {
       return without_padding(Activation::outputs(a, b, block), block, L::outputs);
     });
-    return forward_from<Net, I + 1>(output, keeper);
+    return forward_from<Net, I + 1>(output, stack, keeper);
+  } else {
+    using Next = typename Net::template Layer<I + 1>;
+    auto output = stack.template operand<typename Next::In>(Next::at);
+    NNL_UNROLL
+    for (int half = 0; half < 2; ++half) pass_on_overflow<T>(sums.at[0][2 * half], output.at[0][0][half]);
+    return forward_from<Net, I + 1>(output, stack, keeper);
   }
 }
 
 // The same from layer I's input.
 template <class Net, int I, class Input, class Keeper>
-__device__ __forceinline__ auto forward_from(const Input& input, const Keeper& keeper) {
+__device__ __forceinline__ auto forward_from(const Input& input, ValueStack<Net>& stack,
+                                             const Keeper& keeper) {
   keeper.template keep_input<I>(input);
   if constexpr (I + 1 < Keeper::end || I + 1 == Net::count)
-    return forward_after<Net, I>(layer_sums<Net, I>(input, keeper), keeper);
+    return forward_after<Net, I>(layer_sums<Net, I>(input, keeper), stack, keeper);
 }
 
 }  // namespace nnlayers::detail

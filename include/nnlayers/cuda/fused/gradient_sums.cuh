@@ -35,7 +35,7 @@ class GradientSums {
       }
     }
     NNL_UNROLL
-    for (int first = 0; first < (L::has_bias ? L::outputs : 0); first += group_rows) {
+    for (int first = 0; first < (L::has_bias ? L::Out::span : 0); first += group_rows) {
       const int column = L::place.first_bias_column + first / group_rows;
       const auto add_bias = [&](auto& sums, int own_column) {
         add_product(sums, deltas.from(first, 0),
@@ -81,15 +81,15 @@ class GradientSums {
     unrolled<S::end, S::first>([&](auto i) {
       using L = typename S::template Layer<decltype(i)::value>;
       constexpr int across = L::place.tile_columns / 8;
-      const int biased =
-          (8 * (block - first_bias_block) + column - L::place.first_bias_column) * group_rows + row;
+      const int biased = L::Out::at(
+          (8 * (block - first_bias_block) + column - L::place.first_bias_column) * group_rows + row);
       if (L::has_bias && biased >= 0 && biased < L::outputs) parameter = L::bias_at + biased;
       if (const int own = block - L::place.first_block; own >= 0 && own < L::place.tiles * across) {
         const int down = own / across * group_rows + row;
         const int along = own % across * 8 + column;
-        const int out = L::place.transposed ? along : down;
+        const int out = L::Out::at(L::place.transposed ? along : down);
         const int position = L::place.transposed ? down : along;
-        const int in = decltype(i)::value == 0 ? term_in_fragment(position) : position;
+        const int in = L::is_permuted ? term_in_fragment(position) : L::In::at(position);
         if (out < L::outputs && in < L::inputs) parameter = L::weight_at + out * L::inputs + in;
       }
     });

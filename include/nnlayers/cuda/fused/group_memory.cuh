@@ -33,9 +33,10 @@ class GroupMemory {
   __device__ SharedTile<T, Layer<I>::in> input() const {
     return {start_, Layer<I>::place.input_at};
   }
-  template <int I>
-  __device__ SharedTile<T, Layer<I>::out> slopes() const {
-    return {start_, Layer<I>::place.slopes_at};
+  // Some of those that joint J keeps.
+  template <int J, int Width>
+  __device__ SharedTile<T, Width> slopes(int first_column = 0) const {
+    return {start_, S::template slopes_at<J> + first_column * 2 * part_count<T> * group_rows};
   }
   template <int I>
   __device__ SharedTile<T, Layer<I>::out> deltas() const {

@@ -11,20 +11,12 @@
 namespace nnlayers::detail {
 
 template <class Net>
-struct LastLayer : Net::template Layer<Net::count - 1> {
-  using A = typename LastLayer::Activation;
-  using Tile = Sums<float, LastLayer::sums>;
-
-  __device__ static bool inside(int block, int element) {
-    return 8 * block + 8 <= Net::Model::outputs || Tile::column(block, element) < Net::Model::outputs;
-  }
+struct LastLayer : Net::Outputs {
+  using A = typename Net::Way::LastActivation;
+  using Tile = Sums<float, 8 * LastLayer::blocks>;
 
   __device__ __forceinline__ static Tile load(Matrix<const float> from, const OwnRows& rows) {
-    Tile tile;
-    tile.each([&](float& value, int block, int element) {
-      value = inside(block, element) ? from(rows[element / 2], Tile::column(block, element)) : 0;
-    });
-    return tile;
+    return load_tile<typename Net::Outputs>(from, rows);
   }
 
   __device__ static float activated(float sum) {
@@ -36,7 +28,7 @@ struct LastLayer : Net::template Layer<Net::count - 1> {
   // exist.
   __device__ __forceinline__ static void backward(Tile& sums, const Tile& dy, const OwnRows& rows) {
     sums.each([&](float& sum, int block, int element) {
-      const bool counts = inside(block, element) && rows.exists(element / 2);
+      const bool counts = LastLayer::inside(block, element) && rows.exists(element / 2);
       sum = counts ? dy.at[block][element] * SlopeFromInput<A>::slope(sum) : 0;
     });
   }
@@ -53,7 +45,7 @@ struct StoreHead {
                                         Tally<double>& /*tally*/) const {
     sums.each([&](float sum, int block, int element) {
       if (!Last::inside(block, element) || !rows.exists(element / 2)) return;
-      y(rows[element / 2], sums.column(block, element)) = Last::activated(sum);
+      y(rows[element / 2], Last::column(block, element)) = Last::activated(sum);
     });
   }
 
@@ -142,10 +134,10 @@ struct LossHead {
   template <class R>
   __device__ __forceinline__ void apply(Tile& sums, const OwnRows& rows, const Run<Label, 2>& labels,
                                         Tally<R>& tally) const {
-    for (const Label label : labels.at) tally.bad_label |= !label_in_range(label, Last::outputs);
+    for (const Label label : labels.at) tally.bad_label |= !label_in_range(label, Last::width);
     Tile one_hot;
     one_hot.each([&](float& target, int block, int element) {
-      target = Tile::column(block, element) == labels.at[element / 2] ? 1 : 0;
+      target = Last::column(block, element) == labels.at[element / 2] ? 1 : 0;
     });
     apply(sums, rows, one_hot, tally);
   }

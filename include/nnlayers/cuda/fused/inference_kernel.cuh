@@ -20,17 +20,18 @@ __global__ __launch_bounds__(Net::inference_groups* group_threads,
     Index tile = uniform(static_cast<int>(threadIdx.x / group_threads)) * Index{gridDim.x} + blockIdx.x;
 
     await_earlier_kernels();
-    RawInputs<Net> raw;
+    TileInputs<Net> raw;
     if (tile < tiles) raw.load(x, {tile, x.rows});
     load_weights<Net, Net::count, Net::inference_groups * group_threads>(parameters);
 
     Tally<double> tally;
     for (; tile < tiles; tile += advance) {
       const OwnRows rows(tile, x.rows);
-      const auto input = raw.rounded();
+      ValueStack<Net> stack;
+      const auto input = raw.operand(stack, KeepNothing<Net>{});
       const auto loaded = head.load(rows);
       if (tile + advance < tiles) raw.load(x, {tile + advance, x.rows});
-      auto sums = forward_from<Net, 0>(input, KeepNothing<Net>{});
+      auto sums = forward_from<Net, 0>(input, stack, KeepNothing<Net>{});
       head.apply(sums, rows, loaded, tally);
     }
     head.finish(tally);

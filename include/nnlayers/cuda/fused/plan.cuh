@@ -15,10 +15,10 @@ template <class Model, class T>
 class FusedPlan {
   using R = Real<T>;
   using Net = Fused<Model, T>;
-  using First = typename DenseChain<Model>::template Layer<0>;
+  using First = typename Route<Model>::template Linear<0>;
   static constexpr auto& network = fused_network<Model, T>;
   // Kernels that could not run on any card are never compiled.
-  static constexpr bool may_infer = std::is_same_v<R, f32> && network.infers_within(Chip::ample_bytes);
+  static constexpr bool may_infer = may_fuse<Model, T>();
 
  public:
   FusedPlan(Cuda device, const R* parameters) : device_(std::move(device)), parameters_(parameters) {
@@ -66,10 +66,9 @@ class FusedPlan {
       });
       if (gradients != nullptr) sum_gradients(launch, {.gradients = gradients});
     });
-    using Leading = typename DenseChain<Model>::template Layer<-1>;
-    if constexpr (!Leading::is_plain) {
-      if (dx.data != nullptr)
-        set_each_element(device_, dx, TimesSlope<SlopeFromInput<typename Leading::Activation>, R>{dx, x});
+    using Leading = typename Net::template Joint<0>::Activation;
+    if constexpr (!std::is_same_v<Leading, Identity>) {
+      if (dx.data != nullptr) set_each_element(device_, dx, TimesSlope<SlopeFromInput<Leading>, R>{dx, x});
     }
   }
 

@@ -65,7 +65,8 @@ __global__ __launch_bounds__(Streaming::groups* group_threads,
         request();
       }
       if (tile + group * Index{gridDim.x} >= tiles) continue;
-      auto last_sums = forward_after<Net, 0>(sums, KeepNothing<Net>{});
+      ValueStack<Net> stack;
+      auto last_sums = forward_after<Net, 0>(sums, stack, KeepNothing<Net>{});
       head.apply(last_sums, rows, head.load(rows), tally);
     }
     head.finish(tally);

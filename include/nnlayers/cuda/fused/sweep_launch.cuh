@@ -56,9 +56,9 @@ class SweepLaunch {
 
   static constexpr Index slots = (Sweeps::slots + ...);
   static constexpr int handover_size = std::max(
-      {(Sweeps::is_top
-            ? 0
-            : Handover::tile_size_for<typename Sweeps::T>(Sweeps::template Layer<Sweeps::end - 1>::out))...});
+      {(Sweeps::is_top ? 0
+                       : Handover::tile_size_for<typename Sweeps::T,
+                                                 typename Sweeps::template Layer<Sweeps::end - 1>>)...});
 
   const Card& card() const { return device_.context().card(); }
   Index tally_count() const { return round_up(Index{blocks_}, 8); }

@@ -11,7 +11,6 @@ namespace nnlayers::detail {
 struct SweptLayer {
   // Bytes into a warpgroup's share of shared memory.
   int input_at = 0;
-  int slopes_at = 0;
   int deltas_at = 0;
 
   // The weight gradient is summed in `tiles` of 64 rows. Its rows are the layer's outputs, or its inputs if
@@ -61,6 +60,7 @@ class SweepBudget {
   static constexpr int selector_bytes = 17 * 128;
 
   std::array<SweptLayer, Count> layers{};
+  std::array<int, Count + 1> slopes_at{};  // of each joint, in bytes like the layers' tiles
   int weight_bytes = 0;
   int group_bytes = 0;
   int weight_blocks = 0;
@@ -119,32 +119,40 @@ class SweepBudget {
 
   // Estimates, checked against ptxas's reports.
   constexpr void count_registers(const FusedNetwork<Count>& network, std::size_t first, std::size_t end) {
-    int widest = 0;
+    int carried = 0;
+    int lean_carried = 0;
     int widest_tile = 0;
     for (std::size_t i = 0; i < end; ++i) {
-      widest = std::max({widest, network.layers[i].in, network.layers[i].out});
+      const FusedLayer& layer = network.layers[i];
+      const int width = std::max(layer.in, layer.out);
+      carried = std::max(carried, 3 * width / 4 + layer.skipping / 2);
+      lean_carried = std::max(lean_carried, (width + layer.skipping) / 2);
       if (i >= first) widest_tile = std::max(widest_tile, layers[i].tile_columns);
     }
     const int held = 4 * round_up(weight_blocks, 2) + 8 * bias_blocks + Chip::other_registers +
                      (end == Count ? network.target_registers() : 0);
     const bool splits = network.parts > 1;
-    lean = splits || held + 3 * widest / 4 > Chip::registers;
+    lean = splits || held + carried > Chip::registers;
     // In f32 each tile's gradients have sums of their own.
-    registers = held + (lean ? widest / 2 : 3 * widest / 4) + (splits ? widest_tile / 2 : 0);
+    registers = held + (lean ? lean_carried : carried) + (splits ? widest_tile / 2 : 0);
   }
 
   constexpr void place_tiles(const FusedNetwork<Count>& network, std::size_t first, std::size_t end) {
-    TilePlaces<3 * Count> places;
+    TilePlaces<3 * Count + 1> places;
     const int column_bytes = 64 * 2 * network.parts;
     const auto forward = [](std::size_t i) { return static_cast<int>(i); };
     const auto backward = [&](std::size_t i) { return static_cast<int>(2 * end - 1 - i); };
     // 16-bit gradient products run on past the next barrier.
     const auto summed = [&](std::size_t i) { return backward(i) + (network.parts > 1 ? 1 : 2); };
+    const auto place_slopes = [&](std::size_t joint) {
+      if (const int columns = network.slope_columns[joint]; columns > 0)
+        slopes_at[joint] = places.take(column_bytes * columns, forward(joint), backward(joint) + 1);
+    };
     for (std::size_t i = first; i < end; ++i) {
       layers[i].input_at = places.take(column_bytes * network.layers[i].in, forward(i), summed(i));
-      if (i == 0 || !network.layers[i - 1].keeps_slopes) continue;
-      layers[i - 1].slopes_at = places.take(column_bytes * network.layers[i].in, forward(i), backward(i - 1));
+      place_slopes(i);
     }
+    if (end == Count) place_slopes(end);
     for (std::size_t i = end; i-- > first;) {
       layers[i].deltas_at = places.take(column_bytes * network.layers[i].out, backward(i), summed(i));
     }

@@ -63,6 +63,27 @@ __device__ __forceinline__ bool store_block_sums(GradientSums<S>& sums, float fa
   return finite;
 }
 
+// Stores the gradient at the inputs, from the scaled one at the first layer's.
+template <class S, class First = typename S::template Layer<0>>
+__device__ __forceinline__ void store_input_gradient(const SweepJob& job, const GroupMemory<S>& memory,
+                                                     const OwnRows& rows, Sums<float, First::in>& gradient,
+                                                     ValueStack<typename S::Net>& stack, float factor) {
+  using Inputs = typename S::Net::Inputs;
+  const auto store = [&](float value, int block, int element) {
+    const int position = gradient.column(block, element);
+    const int column = First::is_permuted ? term_in_fragment(position) : position;
+    if (job.dx.data == nullptr || column >= Inputs::width || !rows.exists(element / 2)) return;
+    job.dx(rows[element / 2], column) = factor * value;
+  };
+  if constexpr (First::is_permuted) {
+    gradient.each(store);
+  } else if (job.dx.data != nullptr) {
+    stack.template put<typename First::In>(First::at, gradient);
+    stack.template backward<0>(memory, load_tile<Inputs>(job.x, rows));
+    stack.template each<Inputs::blocks>(0, store);
+  }
+}
+
 // Carries one tile forward and back.
 template <class S, bool WithInputGradient, class Head>
 __device__ __forceinline__ void sweep_tile(const SweepJob& job, const Head& head,
@@ -71,13 +92,17 @@ __device__ __forceinline__ void sweep_tile(const SweepJob& job, const Head& head
   using Net = typename S::Net;
   using Deltas = typename Backward<S>::Deltas;
   const OwnRows rows(tile, job.x.rows);
-  RawInputs<Net> raw;
+  ValueStack<Net> stack;
+  TileInputs<Net> raw;
   raw.load(job.x, rows);
   const auto forward = [&] {
     prefetch_inputs<typename S::Model>(job.x, next_tile);
-    const auto input = raw.rounded();
-    memory.meet();  // every warp has finished with the tile before
-    return forward_from<Net, 0>(input, memory);
+    // Before anything is stored, every warp must have finished with the tile before.
+    constexpr bool stores_slopes = Net::template Joint<0>::slope_columns > 0;
+    if constexpr (stores_slopes) memory.meet();
+    const auto input = raw.operand(stack, memory);
+    if constexpr (!stores_slopes) memory.meet();
+    return forward_from<Net, 0>(input, stack, memory);
   };
 
   Deltas deltas;
@@ -85,29 +110,26 @@ __device__ __forceinline__ void sweep_tile(const SweepJob& job, const Head& head
     const auto loaded = head.load(rows);
     auto sums = forward();
     head.apply(sums, rows, loaded, tally);
-    deltas = backward.scaled(sums);
+    deltas = backward.scaled(sums, stack);
   } else {
-    if (Index{next_tile} * group_rows < job.x.rows) job.handover.prefetch<Deltas>(next_tile);
+    using Last = typename S::template Layer<S::end - 1>;
+    if (Index{next_tile} * group_rows < job.x.rows) job.handover.prefetch<typename S::T, Last>(next_tile);
     forward();
-    deltas = backward.scaled(job.handover.load<Deltas>(tile), job.handover.scale(tile));
+    deltas =
+        backward.scaled(job.handover.load<typename S::T, Last>(tile, stack), stack, job.handover.scale(tile));
   }
 
   if constexpr (S::first > 0) {
-    backward.run(deltas, [&](auto& gradient) {
-      job.handover.store(tile, backward.template through_activation<S::first - 1>(gradient),
-                         backward.scale());
+    backward.run(deltas, stack, [&](auto& gradient) {
+      const auto below = backward.template through_joint<S::first - 1>(gradient, stack);
+      job.handover.store<typename S::template Layer<S::first - 1>>(tile, below, stack, backward.scale());
     });
   } else if constexpr (WithInputGradient) {
-    backward.run(deltas, [&](auto& gradient) {
-      const float factor = 1 / backward.scale();
-      gradient.each([&](float value, int block, int element) {
-        const int column = term_in_fragment(gradient.column(block, element));
-        if (job.dx.data == nullptr || column >= S::Model::inputs || !rows.exists(element / 2)) return;
-        job.dx(rows[element / 2], column) = factor * value;
-      });
+    backward.run(deltas, stack, [&](auto& gradient) {
+      store_input_gradient(job, memory, rows, gradient, stack, 1 / backward.scale());
     });
   } else {
-    backward.run(deltas, nullptr);
+    backward.run(deltas, stack, nullptr);
   }
 }
 

@@ -5,7 +5,20 @@
 
 namespace nnlayers::detail {
 
-// The first layer takes its inputs in `term_in_fragment`'s order.
+// Four neighbouring positions of a weight's row, with zeros for padding.
+template <class L, bool Whole>
+__device__ __forceinline__ Run<float, 4> load_terms(Matrix<const float> weight, int row, int position) {
+  if constexpr (L::In::span == L::inputs) {
+    return load_run_at<Whole>(weight, L::Out::at(row), position);
+  } else {
+    Run<float, 4> run;
+    NNL_UNROLL
+    for (int i = 0; i < 4; ++i)
+      run.at[i] = load_run_at<false, 1>(weight, L::Out::at(row), L::In::at(position + i)).at[0];
+    return run;
+  }
+}
+
 template <class Net, int I, int Threads, bool Aligned>
 __device__ __forceinline__ void load_weight(const float* parameters) {
   using T = typename Net::T;
@@ -24,10 +37,10 @@ __device__ __forceinline__ void load_weight(const float* parameters) {
     const int piece = turn * warps + static_cast<int>(threadIdx.x / warp_size);
     const int row = piece / across * 8 + quad();
     const int first = piece % across * 16;
-    const Run<float, 4> run = load_run_at<whole_runs>(weight, row, first + 4 * quad_lane());
+    const Run<float, 4> run = load_terms<L, whole_runs>(weight, row, first + 4 * quad_lane());
     NNL_UNROLL
     for (int pair = 0; pair < 2; ++pair) {
-      const int position = first + (I == 0 ? 8 * pair + 2 * quad_lane() : 4 * quad_lane() + 2 * pair);
+      const int position = first + (L::is_permuted ? 8 * pair + 2 * quad_lane() : 4 * quad_lane() + 2 * pair);
       const auto parts = Parts<T>::of(run.at[2 * pair], run.at[2 * pair + 1]);
       Pair* to = reinterpret_cast<Pair*>(tile + Tile::offset_of(row, position));
       NNL_UNROLL
@@ -43,7 +56,8 @@ __device__ __forceinline__ void load_bias(const float* parameters) {
   NNL_UNROLL
   for (int turn = 0; turn < ceil_div(L::sums, Threads); ++turn) {
     const int column = turn * Threads + static_cast<int>(threadIdx.x);
-    const float bias = L::has_bias && column < L::outputs ? parameters[L::bias_at + column] : 0;
+    const int output = L::Out::at(column);
+    const float bias = L::has_bias && output < L::outputs ? parameters[L::bias_at + output] : 0;
     if (column < L::sums) L::bias()[column] = bias;
   }
 }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <numbers>
 
 #include <nnlayers/core/random.hpp>
+#include <nnlayers/math/encoding.hpp>
 #include <nnlayers/ops/reductions.hpp>
 #include <nnlayers/train/layer_calls.hpp>
 #include <nnlayers/train/operations.hpp>
@@ -121,14 +121,6 @@ template <int In, int Octaves>
 struct LayerCode<FrequencyEncoding<In, Octaves>> {
   static constexpr int per_input = 2 * Octaves;
 
-  // The angle whose sine is output `which` of an input. Whole turns are taken off exactly before pi comes in,
-  // so the highest octave is as accurate as the lowest.
-  template <class R>
-  NNL_HOST_DEVICE static R angle(R x, int which) {
-    const R turns = x * R(0.5) * static_cast<R>(1U << which / 2);
-    return (turns - std::rint(turns) + (which % 2 == 1 ? R(0.25) : R(0))) * R(2 * std::numbers::pi);
-  }
-
   template <class R>
   struct Angles {
     static constexpr bool takes_position = true;
@@ -136,7 +128,7 @@ struct LayerCode<FrequencyEncoding<In, Octaves>> {
 
     NNL_HOST_DEVICE R operator()(Index position) const {
       const Index input = position / per_input;
-      return angle(x(input / In, input % In), static_cast<int>(position % per_input));
+      return encoding::angle(x(input / In, input % In), static_cast<int>(position % per_input));
     }
   };
 
@@ -150,13 +142,12 @@ struct LayerCode<FrequencyEncoding<In, Octaves>> {
       const R value = x(input / In, input % In);
       R* const angles = &y(input / In, input % In * per_input);
       for (int i = 0; i < Octaves; ++i) {
-        angles[2 * i] = angle(value, 2 * i);
-        angles[2 * i + 1] = angle(value, 2 * i + 1);
+        angles[2 * i] = encoding::angle(value, 2 * i);
+        angles[2 * i + 1] = encoding::angle(value, 2 * i + 1);
       }
     }
   };
 
-  // Each of a sine and its cosine is the other's slope.
   template <class R>
   struct Slopes {
     static constexpr bool takes_position = true;
@@ -167,9 +158,8 @@ struct LayerCode<FrequencyEncoding<In, Octaves>> {
       const R* const waves = &y(input / In, input % In * per_input);
       const R* const above = &dy(input / In, input % In * per_input);
       R sum = 0;
-      for (int i = per_input - 2; i >= 0; i -= 2)
-        sum = 2 * sum + above[i] * waves[i + 1] - above[i + 1] * waves[i];
-      return sum * R(std::numbers::pi);
+      for (int i = 0; i < Octaves; ++i) sum += encoding::gradient(i, waves + 2 * i, above + 2 * i);
+      return sum;
     }
   };
 
@@ -193,7 +183,7 @@ struct LayerCode<FrequencyEncoding<In, Octaves>> {
   template <class Call>
   NNL_HOST_DEVICE static void sample(const Call& call) {
     for (int i = 0; i < Call::outputs; ++i)
-      call.y[i] = Sine::value(angle(call.x[i / per_input], i % per_input));
+      call.y[i] = Sine::value(encoding::angle(call.x[i / per_input], i % per_input));
   }
 };
 

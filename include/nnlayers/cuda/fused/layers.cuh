@@ -21,6 +21,7 @@ void act_as_compiled(const Cuda& device) {
     device.context().limit_shared_bytes(Chip::scant_bytes);
 }
 
+// `Columns`, for device code. Each gap runs to the end of its block.
 template <int Width, int Span, int... Gaps>
 struct Positions {
   static constexpr int width = Width;

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <numeric>
 
 #include "support/values.hpp"
 
@@ -76,6 +77,33 @@ GPU_TEST("fit takes host data that the card has no room for") {
   CHECK(data.outcome_from<float>(nn::Cpu{}, small, 50'000, true) ==
         data.outcome_from<float>(ample, ample, 50'000, true));
   CHECK(small.pool().statistics().bytes_in_use == 0);
+}
+
+TEST_CASE("cpu: a large parcel holds the right rows, whatever their width") {
+  const nn::Cpu host({.threads = 3});
+  // Whole cache lines, whole 16-byte words, neither, and more than is fetched ahead.
+  for (const Index width : {64, 36, 37, 1300}) {
+    const Index rows = 1'100'000 / width;
+    const Index all_rows = rows + 5;
+    std::vector<int> data(all_rows * (width + 1));
+    std::iota(data.begin(), data.end(), 0);
+    const nn::detail::Matrix<const int> x{data.data() + 1, all_rows, width, width + 1};
+    const nn::detail::Matrix<const int> labels{data.data(), all_rows, 1, width + 1};
+    const nn::detail::Permutation order(all_rows, nn::detail::Random(1));
+    for (const bool shuffle : {false, true}) {
+      INFO("width ", width, ", shuffle ", shuffle);
+      std::vector<int> want(rows * (width + 1) + 1, -1), got = want;
+      for (Index row = 0; row < rows; ++row) {
+        const Index source = shuffle ? order(row + 5) : row + 5;
+        std::copy_n(x.row(source), width, &want[row * width]);
+        want[rows * width + row] = labels(source, 0);
+      }
+      const auto at = [&](Index i) { return reinterpret_cast<std::byte*>(&got[i]); };
+      nn::detail::Kernels<nn::Cpu>::pack(host, at(0), x, at(rows * width), labels, shuffle ? &order : nullptr,
+                                         5, rows);
+      CHECK((got == want));
+    }
+  }
 }
 
 GPU_TEST("bad host data is refused") {

@@ -1,13 +1,18 @@
 """Our batch operations beside PyTorch's."""
 
+import sys
 from collections.abc import Callable
 from ctypes import c_int64, c_void_p
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from cases import Repeat, aligned, calls, least_microseconds, require_close
 from native import Native
+
+sys.path.append(str(Path(__file__).parents[1]))
+from operation_table import operation_table
 
 SHAPES = (
     (400, 500, 600),
@@ -84,36 +89,7 @@ def compare_matrices(
     )
     if transposed:
         a, b = a.reshape(columns, rows).T, b.reshape(columns, rows).T
-    row, column, square = factors[0], factors.ravel()[:rows], factors[:columns]
-    narrow = y.to(torch.bfloat16, copy=True)
-    operations: dict[str, Callable[[int], torch.Tensor]] = {
-        "fill": lambda _: y.fill_(1),
-        "add": lambda _: torch.add(a, b, out=y),
-        "subtract": lambda _: torch.sub(a, b, out=y),
-        "multiply": lambda _: torch.mul(a, b, out=y),
-        "scale": lambda _: torch.mul(a, 3, out=y),
-        "axpy": lambda _: torch.add(b, a, alpha=3, out=y),
-        "add_bias": lambda _: torch.add(a, row, out=y),
-        "hypot": lambda _: torch.hypot(a, b, out=y),
-        "relu": lambda _: torch.clamp_min(a, 0, out=y),
-        "gelu": lambda _: torch.ops.aten.gelu.out(a, out=y),
-        "softmax": lambda _: torch.softmax(a, 1, out=y),
-        "layer_norm": lambda _: torch.nn.functional.layer_norm(a, [columns], row, row),
-        "convert to bf16": lambda _: narrow.copy_(a),
-        "sum_of_magnitudes": lambda _: torch.linalg.vector_norm(a, 1),
-        "dot": lambda _: (
-            torch.dot(a.T.ravel(), b.T.ravel()) if transposed else torch.dot(a.ravel(), b.ravel())
-        ),
-        "norm": lambda _: torch.linalg.vector_norm(a),
-        "largest magnitude": lambda _: a.abs().argmax(),
-        "smallest magnitude": lambda _: a.abs().argmin(),
-        "row_argmax": lambda _: a.argmax(1),
-        "outer": lambda _: torch.outer(column, row, out=y),
-        "add_outer": lambda _: y.addr_(column, row, beta=0.5, alpha=3),
-        "matrix x column": lambda _: torch.mv(a, row),
-        "row x matrix": lambda _: column @ a,
-        "matrix x matrix": lambda _: torch.mm(a, square, out=y),
-    }
+    operations = operation_table(a, b, factors, y)
     if columns > rows:  # the factors hold no square
         del operations["matrix x matrix"]
     layout = (c_int64 * 5)(*size, *a.stride(), list(TYPES).index(element))

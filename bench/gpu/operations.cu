@@ -1,4 +1,5 @@
-// Times each operation on batches, and gives its speed as a share of a device-to-device copy's.
+// Times each operation on batches, and gives its speed as a share of a device-to-device copy's. It prints
+// CSV, which torch_operations.py sets beside PyTorch's times.
 
 #include <cstdio>
 
@@ -9,6 +10,7 @@ namespace {
 
 // Operands that lie packed, as columns of a wider matrix with an odd stride, or transposed.
 enum Lying { packed, strided, transposed };
+constexpr const char* lying_names[] = {"packed", "strided", "transposed"};
 
 template <class T, class Device>
 class Memory {
@@ -51,11 +53,13 @@ void verify(const nn::Cuda& device) {
   const auto on_cpu = bench::operation_table<float, nn::Cpu>();
   const auto on_gpu = bench::operation_table<float, nn::Cuda>();
   for (std::size_t i = 0; i < on_gpu.size(); ++i) {
-    Memory<float, nn::Cpu> wanted(device, nn::Cpu{}, 4099, 64);
-    Memory<float, nn::Cuda> found(device, device, 4099, 64);
-    on_cpu[i].run(wanted.operands(packed));
-    on_gpu[i].run(found.operands(packed));
-    require_agreement(on_gpu[i].name, found.result(), wanted.result(), 1e-5);
+    for (const Lying way : {packed, strided, transposed}) {
+      Memory<float, nn::Cpu> wanted(device, nn::Cpu{}, 4099, 64);
+      Memory<float, nn::Cuda> found(device, device, 4099, 64);
+      on_cpu[i].run(wanted.operands(way));
+      on_gpu[i].run(found.operands(way));
+      require_agreement(on_gpu[i].name, found.result(), wanted.result(), 1e-5);
+    }
   }
 }
 
@@ -67,19 +71,14 @@ void time_all(const nn::Cuda& device, const char* type, Index rows, Index column
     nn::copy(nn::view<1>(device, plain.y().data(), rows * columns),
              nn::view<1>(device, plain.a.data(), rows * columns));
   });
-  std::printf("\n%lld x %lld in %s; a copy takes %.2f\n\n", static_cast<long long>(rows),
-              static_cast<long long>(columns), type, copy_time);
-  std::printf(
-      "| Operation | Packed | Of copy | Strided | Of copy | Transposed | Of copy "
-      "|\n|---|--:|--:|--:|--:|--:|--:|\n");
   for (const auto& operation : bench::operation_table<T, nn::Cuda>()) {
-    std::printf("| %s |", operation.name);
     for (const Lying way : {packed, strided, transposed}) {
       const auto operands = memory.operands(way);
       const double time = time_replays(device, [&](int) { operation.run(operands); });
-      std::printf(" %.2f | %.0f%% |", time, 100 * operation.traffic / 2 * copy_time / time);
+      std::printf("%s,%lld,%lld,%s,%s,%.2f,%.3f\n", type, static_cast<long long>(rows),
+                  static_cast<long long>(columns), operation.name, lying_names[way], time,
+                  operation.traffic / 2 * copy_time / time);
     }
-    std::printf("\n");
   }
 }
 
@@ -88,8 +87,7 @@ void time_all(const nn::Cuda& device, const char* type, Index rows, Index column
 int main() try {
   const nn::Cuda device;
   verify(device);
-  std::printf("%s; microseconds per call in a replayed graph, and the share of copy bandwidth\n",
-              device.name().c_str());
+  std::puts("type,rows,columns,operation,lying,microseconds,of_copy");
   time_all<nn::f32>(device, "f32", 1048576, 64);
   time_all<nn::f16>(device, "f16", 1048576, 64);
   time_all<nn::f32>(device, "f32", 32768, 2048);

@@ -4,6 +4,7 @@ target_sources(
           context.cpp
           convey.cpp
           device.cpp
+          matmul.cu
           memory.cpp
           product_backward.cu
           product_choice.cpp

@@ -170,6 +170,28 @@ void check_products(const Device& device) {
   }
 }
 
+// Long sums that are cut into parts, and several tiles each way. Some sizes allow whole runs and some do not.
+template <class T, class Device>
+void check_larger_products(const Device& device) {
+  for (const Index depth : {200, 4104}) {
+    const auto check = [&](Size size, Lying way) {
+      INFO("depth ", depth);
+      const Values a = exact_values(size.rows * depth, 1);
+      const Values b = exact_values(depth * size.columns, 2);
+      const Values want = reference::times_transposed(a, reference::transposed(b, size.columns), depth);
+      Laid<T, Device> left(device, {size.rows, depth}, way, a);
+      for (const Lying other : {Lying::packed, Lying::transposed, Lying::misaligned}) {
+        Laid<T, Device> right(device, {depth, size.columns}, other, b),
+            y(device, size, other, Values(size.count(), 1));
+        nn::matmul(left.view(), right.view(), y.view());
+        CHECK(y.error_from(want) <= stored_accuracy<T>);
+      }
+    };
+    for_each_matrix({{1, 1}, {24, 1}, {1, 24}}, check);
+    if (depth == 200) for_each_matrix({{1096, 1}, {1, 299}, {136, 72}, {131, 67}}, check);
+  }
+}
+
 template <class T, class Device>
 void check_hypot(const Device& device, double scale, double bound) {
   for (const double factor : {scale, 1 / scale}) {
@@ -199,7 +221,7 @@ void check_hypot(const Device& device, double scale, double bound) {
 
 PRECISION_TEST("element-wise operations match their definitions however their operands lie") {
   for_these_precisions<nn::f32>([&]<class T>(T) {
-    check_elementwise<T>(device, {{0, 5}, {5, 0}, {1, 1}, {17, 3}, {70, 72}, {1, 4099}});
+    check_elementwise<T>(device, {{0, 5}, {5, 0}, {1, 1}, {17, 3}, {70, 72}, {2111, 33}, {1, 4099}});
   });
 }
 
@@ -210,12 +232,17 @@ PRECISION_TEST("bias, softmax and layer norm match their definitions on short an
 }
 
 PRECISION_TEST("reductions match their definitions, and the first of a tie wins") {
-  for_these_precisions<nn::f32>(
-      [&]<class T>(T) { check_reductions<T>(device, {{0, 5}, {1, 1}, {17, 3}, {70, 72}, {3, 20000}}); });
+  for_these_precisions<nn::f32>([&]<class T>(T) {
+    check_reductions<T>(device, {{0, 5}, {1, 1}, {17, 3}, {70, 72}, {2111, 37}, {8, 5000}, {3, 20000}});
+  });
 }
 
 PRECISION_TEST("products of matrices and vectors match their definitions") {
-  for_these_precisions<nn::f32>([&]<class T>(T) { check_products<T>(device); });
+  for_these_precisions<nn::f32>([&]<class T>(T) {
+    check_products<T>(device);
+    check_larger_products<T>(device);
+  });
+  if constexpr (!other_precisions) check_larger_products<nn::f16>(device);
 }
 
 #ifdef NNL_OTHER_PRECISIONS
@@ -272,6 +299,14 @@ DEVICE_TEST("operations stay right at extreme values") {
   CHECK(nn::index_of_largest_magnitude(odd) == 1);
   CHECK(nn::index_of_smallest_magnitude(odd.slice(1, 1)) == 0);
   CHECK(values_of(nn::row_argmax(odd)) == Values{1, 0});
+  // Wide enough for whole runs, either way round.
+  const auto wide = nn::upload<4, float>(
+      device, Values{9, 1, not_a_number, not_a_number, -infinity, -infinity, -infinity, -infinity, -0.0, 0,
+                     -1, 0, not_a_number, infinity, not_a_number, 2});
+  CHECK(nn::index_of_largest_magnitude(wide) == 2);
+  CHECK(nn::index_of_smallest_magnitude(nn::transposed(wide)) == 3);
+  CHECK(values_of(nn::row_argmax(wide)) == Values{2, 0, 0, 0});
+  CHECK(values_of(nn::row_argmax(nn::transposed(wide))) == Values{3, 3, 0, 0});
 }
 
 DEVICE_TEST("conversion rounds to nearest, and widening is exact") {
@@ -314,6 +349,8 @@ DEVICE_TEST("users' functors, broadcasts, overlaps and other devices") {
   CHECK(values_of(x) == Values{0, -5, 5, 0});
   nn::matmul(x, x, x);
   CHECK(values_of(x) == Values{-25, 0, 0, -25});
+  nn::matmul(x.slice(0, 1), x, x.slice(1, 1));
+  CHECK(values_of(x) == Values{-25, 0, 625, 0});
 }
 
 DEVICE_TEST("a mistake in an operation's sizes is an error that names them, and changes nothing") {

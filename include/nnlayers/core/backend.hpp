@@ -39,6 +39,7 @@ namespace nnlayers::detail {
 //   reduce(device, Reduction, Out* result, StridedInputs)      see math/reductions.hpp
 //   reduce_rows(device, Reduction, Strided y, StridedInputs)   one result for each row
 //   for_each(device, count, f)                                 f(i) in any order, on any thread
+// and optionally has_matmul(device, a, b) with matmul(device, a, b, y), for products not left to Linear's
 template <class Device>
 struct Kernels;
 

@@ -103,14 +103,20 @@ struct Enter {
   }
 };
 
-// A NaN beats every number, as in PyTorch, and the earlier of two equals wins.
+// Whether a score takes the lead from one that came before it. A NaN beats every number, as in PyTorch.
+template <class R>
+NNL_HOST_DEVICE bool displaces(R later, R earlier) {
+  return !(later <= earlier) & !std::isnan(earlier);
+}
+
+// The earlier of two equals wins.
 struct Winner {
   template <class R>
   NNL_HOST_DEVICE Candidate<R> operator()(Candidate<R> a, Candidate<R> b) const {
-    if (a.score > b.score) return a;
-    if (b.score > a.score) return b;
-    const bool a_is_nan = std::isnan(a.score);
-    return (a_is_nan == std::isnan(b.score) ? a.position < b.position : a_is_nan) ? a : b;
+    // With no short circuits, this compiles to no branches.
+    const bool b_wins =
+        displaces(b.score, a.score) | (!displaces(a.score, b.score) & (b.position < a.position));
+    return {b_wins ? b.score : a.score, b_wins ? b.position : a.position};
   }
 };
 

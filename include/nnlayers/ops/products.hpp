@@ -54,10 +54,17 @@ void multiply_matrices(const Device& device, Strided<const T> a, Strided<const T
   using R = Real<T>;
   if (y.size() == 0) return;
   if (a.columns == 0) return generate(device, Constant<R>{0}, y);
-  if constexpr (std::is_same_v<T, R>) {
-    if (y.is_row_major() && sharing(y, a) == Sharing::none && sharing(y, b) == Sharing::none) {
-      return multiply_into_rows(device, a, b, y.matrix());
+  [[maybe_unused]] const bool is_apart = sharing(y, a) == Sharing::none && sharing(y, b) == Sharing::none;
+  if constexpr (requires { Kernels<Device>::has_matmul(device, a, b); }) {
+    if (Kernels<Device>::has_matmul(device, a, b)) {
+      if (is_apart) return Kernels<Device>::matmul(device, a, b, y);
+      const Spare<T> product(device, y);
+      Kernels<Device>::matmul(device, a, b, product);
+      return copy_elements(device, y, product);
     }
+  }
+  if constexpr (std::is_same_v<T, R>) {
+    if (y.is_row_major() && is_apart) return multiply_into_rows(device, a, b, y.matrix());
   }
   const Spare<R> sums(device, y);
   multiply_into_rows(device, a, b, sums.matrix());

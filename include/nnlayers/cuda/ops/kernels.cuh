@@ -1,17 +1,21 @@
 #pragma once
 
+#include <nnlayers/cuda/ops/matmul.hpp>
 #include <nnlayers/cuda/ops/reduce_kernel.cuh>
+#include <nnlayers/cuda/ops/reduce_rows_kernel.cuh>
 #include <nnlayers/cuda/ops/row_kernel.cuh>
 
 namespace nnlayers::detail::ops {
 
 // Requires: y is apart from the inputs, or is one of them exactly.
-template <int Length, class F, class Out, class T, int Count>
-__global__ void transform_kernel(F f, Strided<Out> y, StridedInputs<T, Count> x, RunSpan span) {
+template <class Walk, class F, class Out, class T, int Count>
+__global__ void transform_kernel(F f, Strided<Out> y, StridedInputs<T, Count> x, Walk walk) {
   await_earlier_kernels();
-  for_each_run<WiderReal<Out, T>, Length>(x, span, [&](const auto& runs) {
-    ElementRun<Out, Length>::store(&y(runs.row, runs.column),
-                                   [&](int i) { return runs.apply(f, x.positions, i); });
+  if (grid_thread() >= walk.turns()) return;
+  walk.template take<WiderReal<Out, T>>(grid_thread(), x, [&](const auto& runs, bool counts) {
+    if (!counts) return;
+    ElementRun<Out, Walk::length>::store(runs.spot.in(y),
+                                         [&](int i) { return runs.apply(f, x.positions, i); });
   });
 }
 
@@ -26,20 +30,21 @@ struct OperationKernels {
   template <class F, class Out, class T, int Count>
   static void transform(const Cuda& device, const F& f, Strided<Out> y, const StridedInputs<T, Count>& x) {
     constexpr int full = full_length<Out, T>;
-    split_into_runs<full>(
-        y, allows_runs<full>(y) && allows_runs<full>(x), [&](auto length, const RunSpan& span) {
-          // A block for each turn, rather than a few that loop: the card then ends them all together.
-          const Index blocks =
-              std::min(ceil_div(span.count, threads * RunSpan::runs_per_turn), Index{1} << 30);
-          launch(device, transform_kernel<decltype(length)::value, F, Out, T, Count>,
-                 {static_cast<unsigned>(blocks), threads}, f, y, x, span);
-        });
+    // As many single elements as a full run has, unless the inputs would then overfill the registers.
+    constexpr int singles = Count <= 3 ? full : 2;
+    const bool aligned = allows_runs<full>(y) && allows_runs<full, Repeats::any>(x);
+    split_into_walks<full, singles>(x, aligned, [&]<class Walk>(const Walk& walk) {
+      // A thread for each turn, rather than a few that loop: the card then ends them all together.
+      const Index blocks = ceil_div(walk.turns(), threads);
+      launch(device, transform_kernel<Walk, F, Out, T, Count>, {static_cast<unsigned>(blocks), threads}, f, y,
+             x, walk);
+    });
   }
 
   template <class F, class T>
   static void transform_rows(const Cuda& device, const F& formula, Strided<T> y,
                              const StridedInputs<T, F::inputs>& x) {
-    run_rows(device, formula, y, x, allows_runs<full_length<T>>(y));
+    run_rows(device, formula, y, x);
   }
 
   template <class Reduction, class Out, class T, int Count>
@@ -51,7 +56,17 @@ struct OperationKernels {
   template <class Reduction, class Out, class T, int Count>
   static void reduce_rows(const Cuda& device, const Reduction& reduction, Strided<Out> y,
                           const StridedInputs<T, Count>& x) {
-    run_rows(device, EachRow<Reduction>{reduction}, y, x, true);
+    run_reduce_rows(device, reduction, y, x);
+  }
+
+  template <class T>
+  static bool has_matmul(const Cuda& device, Strided<const T> a, Strided<const T> b) {
+    return Matmul<T>::serves(device, a, b);
+  }
+
+  template <class T>
+  static void matmul(const Cuda& device, Strided<const T> a, Strided<const T> b, Strided<T> y) {
+    Matmul<T>::run(device, a, b, y);
   }
 
   template <class F>

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cub/util_ptx.cuh>
-#include <cub/util_type.cuh>
-
 #include <bit>
 
 #include <nnlayers/cuda/ops/runs.cuh>
@@ -26,7 +23,7 @@ struct RowTeam {
 
 // A thread's part of a row. Its first runs are read once and held in registers, which covers rows of up to
 // 32 KB; any further ones are read again by each pass. See math/row_formulas.hpp.
-template <class Out, class T, int Count, int Length>
+template <class T, int Count, int Length>
 class HeldRow {
   using R = Real<T>;
   using Runs = InputRuns<R, T, Count, Length>;
@@ -36,7 +33,7 @@ class HeldRow {
   using value_type = R;
 
   // Threads past the last row have no runs, but still take part in the shuffles.
-  __device__ __forceinline__ HeldRow(const Strided<Out>& y, const StridedInputs<T, Count>& x,
+  __device__ __forceinline__ HeldRow(const Strided<T>& y, const StridedInputs<T, Count>& x,
                                      const RowTeam& team, Index row)
       : y_(y),
         x_(x),
@@ -49,7 +46,7 @@ class HeldRow {
     for (int i = 0; i < held; ++i) {
       const int run = lane_ + i * lanes_;
       // A thread that lacks the run loads the matrix's first instead, so that no branch parts the loads.
-      held_[i].load(x, run < runs_ ? row : 0, run < runs_ ? run * Length : 0);
+      held_[i].load(x, {{run < runs_ ? row : 0, run < runs_ ? run * Length : 0}});
     }
   }
 
@@ -68,40 +65,24 @@ class HeldRow {
   template <class F>
   __device__ __forceinline__ void set(F f) const {
     each([&](const Runs& runs) {
-      ElementRun<Out, Length>::store(&y_(row_, runs.column),
-                                     [&](int i) { return runs.apply(f, x_.positions, i); });
+      ElementRun<T, Length>::store(&y_(row_, runs.spot.first.column),
+                                   [&](int i) { return runs.apply(f, x_.positions, i); });
     });
   }
-
-  // The same in all of the row's threads.
-  template <class Partial, class Map, class Combine>
-  __device__ __forceinline__ Partial reduce(Partial own, const Map& map, const Combine& combine) const {
-    each([&](const Runs& runs) {
-      NNL_UNROLL
-      for (int i = 0; i < Length; ++i) own = combine(own, Partial(runs.apply(map, x_.positions, i)));
-    });
-    own = combine_lanes(own, lanes_, combine);
-    if (lanes_ <= warp_size) return own;
-    __shared__ cub::Uninitialized<Partial> of_warp[warp_size];
-    __syncthreads();  // the last reduction's values have been read
-    if (lane_ % warp_size == 0) of_warp[lane_ / warp_size].Alias() = own;
-    __syncthreads();
-    const int warps = lanes_ / warp_size;
-    return combine_lanes(of_warp[lane_ & (warps - 1)].Alias(), warps, combine);
-  }
-
-  __device__ bool leads() const { return lane_ == 0 && runs_ > 0; }
 
  private:
-  template <class Partial, class Combine>
-  __device__ __forceinline__ static Partial combine_lanes(Partial own, int lanes, const Combine& combine) {
-    NNL_UNROLL
-    for (int apart = 1; apart < warp_size; apart *= 2) {
-      if (apart >= lanes) break;
-      own = combine(own, cub::ShuffleIndex<warp_size>(own, static_cast<int>(threadIdx.x % warp_size) ^ apart,
-                                                      whole_warp));
-    }
-    return own;
+  // The same in all of the row's threads.
+  template <class Map, class Combine>
+  __device__ __forceinline__ R reduce(R own, const Map& map, const Combine& combine) const {
+    each([&](const Runs& runs) { own = runs.fold(own, map, combine, x_.positions); });
+    own = combine_lanes(own, lanes_, combine);
+    if (lanes_ <= warp_size) return own;
+    __shared__ R of_warp[warp_size];
+    __syncthreads();  // the last reduction's values have been read
+    if (lane_ % warp_size == 0) of_warp[lane_ / warp_size] = own;
+    __syncthreads();
+    const int warps = lanes_ / warp_size;
+    return combine_lanes(of_warp[lane_ & (warps - 1)], warps, combine);
   }
 
   template <class Visit>
@@ -113,12 +94,12 @@ class HeldRow {
 #pragma unroll 1
     for (Index run = lane_ + held * lanes_; run < runs_; run += lanes_) {
       Runs runs;
-      runs.load(x_, row_, run * Length);
+      runs.load(x_, {{row_, run * Length}});
       visit(runs);
     }
   }
 
-  const Strided<Out>& y_;
+  const Strided<T>& y_;
   const StridedInputs<T, Count>& x_;
   const RowTeam& team_;
   Index row_;
@@ -128,36 +109,20 @@ class HeldRow {
   Runs held_[held];
 };
 
-// Stands for a reduction of each row to one element of y.
-template <class Reduction>
-struct EachRow {
-  Reduction reduction;
-};
-
-template <class Row, class Out, class Formula>
-__device__ __forceinline__ void work_on_row(const Formula& formula, const Row& row, Out& /*first*/) {
-  formula(row);
-}
-
-template <class Row, class Out, class Reduction>
-__device__ __forceinline__ void work_on_row(const EachRow<Reduction>& work, const Row& row, Out& result) {
-  const auto total = row.reduce(work.reduction.identity, work.reduction.map, work.reduction.combine);
-  if (row.leads()) result = to_element<Out>(work.reduction.finish(total));
-}
-
 // Requires: rows and columns; y is apart from the inputs, or is one of them exactly.
 // Sync:     a row of more than a warp has its block to itself, and meets at block barriers.
-template <int Length, class Work, class Out, class T, int Count>
-__global__ __launch_bounds__(most_row_threads) void row_kernel(Work work, Strided<Out> y,
+template <int Length, class Formula, class T, int Count>
+__global__ __launch_bounds__(most_row_threads) void row_kernel(Formula formula, Strided<T> y,
                                                                StridedInputs<T, Count> x, RowTeam team,
                                                                Index first_row) {
   await_earlier_kernels();
   const Index row = first_row + (grid_thread() >> team.lane_bits);
-  work_on_row(work, HeldRow<Out, T, Count, Length>(y, x, team, row), y(row < y.rows ? row : 0, 0));
+  const HeldRow<T, Count, Length> held(y, x, team, row);
+  formula(held);
 }
 
-template <int Length, class Work, class Out, class T, int Count>
-void launch_rows(const Cuda& device, const Work& work, Strided<Out> y, const StridedInputs<T, Count>& x) {
+template <int Length, class Formula, class T, int Count>
+void launch_rows(const Cuda& device, const Formula& formula, Strided<T> y, const StridedInputs<T, Count>& x) {
   constexpr int least_threads = 256;
   constexpr Index most_blocks = Index{1} << 30;
   const Index runs = x.positions.columns / Length;
@@ -169,18 +134,17 @@ void launch_rows(const Cuda& device, const Work& work, Strided<Out> y, const Str
   const Index per_block = threads >> team.lane_bits;
   for (Index first = 0; first < y.rows; first += most_blocks * per_block) {
     const auto blocks = static_cast<unsigned>(std::min(ceil_div(y.rows - first, per_block), most_blocks));
-    launch(device, row_kernel<Length, Work, Out, T, Count>, {blocks, threads}, work, y, x, team, first);
+    launch(device, row_kernel<Length, Formula, T, Count>, {blocks, threads}, formula, y, x, team, first);
   }
 }
 
-template <class Work, class Out, class T, int Count>
-void run_rows(const Cuda& device, const Work& work, Strided<Out> y, const StridedInputs<T, Count>& x,
-              bool y_allows_runs) {
+template <class Formula, class T, int Count>
+void run_rows(const Cuda& device, const Formula& formula, Strided<T> y, const StridedInputs<T, Count>& x) {
   constexpr int length = full_length<T>;
   if (x.positions.size() == 0) return;
-  if (y_allows_runs && allows_runs<length>(x) && x.positions.columns % length == 0)
-    return launch_rows<length>(device, work, y, x);
-  launch_rows<1>(device, work, y, x);
+  if (allows_runs<length>(y) && allows_runs<length, Repeats::none>(x) && x.positions.columns % length == 0)
+    return launch_rows<length>(device, formula, y, x);
+  launch_rows<1>(device, formula, y, x);
 }
 
 }  // namespace nnlayers::detail::ops

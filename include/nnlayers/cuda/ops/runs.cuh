@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cub/util_ptx.cuh>
+
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -7,7 +9,7 @@
 #include <nnlayers/core/strided.hpp>
 #include <nnlayers/cuda/launch.cuh>
 #include <nnlayers/cuda/user_code.cuh>
-#include <nnlayers/math/elementwise.hpp>
+#include <nnlayers/math/reductions.hpp>
 
 // Operations read and write runs of `Length` neighbours in a row, each with one instruction. Every kernel is
 // built for 16-byte runs and, to serve any strides and alignment, for runs of one element.
@@ -17,19 +19,60 @@ namespace nnlayers::detail::ops {
 template <class... T>
 inline constexpr int full_length = 16 / static_cast<int>(std::max({sizeof(T)...}));
 
-// Whether runs that start at multiples of `Length` can be moved whole. A repeated column is read once a run.
+// Whether runs that start at multiples of `Length` can be moved whole.
 template <int Length, class T>
 bool allows_runs(const Strided<T>& x) {
-  if (std::is_const_v<T> && x.column_stride == 0) return true;
   return x.column_stride == 1 && (x.rows == 1 || x.row_stride % Length == 0) &&
          reinterpret_cast<std::uintptr_t>(x.data) % (Length * sizeof(T)) == 0;
 }
 
-template <int Length, class T, int Count>
-bool allows_runs(const StridedInputs<T, Count>& x) {
-  return std::all_of(x.at, x.at + Count,
-                     [](const Strided<const T>& input) { return allows_runs<Length>(input); });
+// Which inputs of a kernel repeat a column, whose element it then reads once a run. `any` costs tests and
+// registers.
+enum class Repeats { none, all_but_first, any };
+
+template <Repeats Which>
+NNL_HOST_DEVICE bool repeats(int input, const Layout& x) {
+  return Which == Repeats::any ? x.column_stride == 0 : Which == Repeats::all_but_first && input > 0;
 }
+
+template <int Length, Repeats Which, class T, int Count>
+bool allows_runs(const StridedInputs<T, Count>& x) {
+  for (int i = 0; i != Count; ++i) {
+    if (repeats<Which>(i, x.at[i]) ? x.at[i].column_stride != 0 : !allows_runs<Length>(x.at[i])) return false;
+  }
+  return true;
+}
+
+struct Place {
+  Index row = 0;
+  Index column = 0;
+};
+
+// Some way down or along a matrix, never both.
+struct Step {
+  unsigned rows = 0;
+  unsigned columns = 0;
+};
+
+// Where one of a thread's runs starts. They share `first` and `step`, which shortens the sums for addresses.
+struct Spot {
+  Place first;
+  Step step = {};
+  unsigned steps = 0;
+
+  __device__ __forceinline__ Index offset(const Layout& x) const {
+    return x.offset(first.row, first.column) + steps * x.offset(step.rows, step.columns);
+  }
+
+  template <class T>
+  __device__ __forceinline__ T* in(const Strided<T>& x) const {
+    using Byte = std::conditional_t<std::is_const_v<T>, const char, char>;
+    Index step_bytes = x.offset(step.rows, step.columns) * Index{sizeof(T)};
+    // Otherwise the compiler takes the factor out again, and each address costs five instructions, not two.
+    asm("" : "+l"(step_bytes));
+    return reinterpret_cast<T*>(reinterpret_cast<Byte*>(&x(first.row, first.column)) + steps * step_bytes);
+  }
+};
 
 // A run is held as whole words, so that nothing waits for its load until an element is wanted.
 template <class T, int Length>
@@ -39,16 +82,25 @@ class ElementRun {
     T at[Length];
   };
 
-  __device__ __forceinline__ void load(const Strided<const T>& x, Index row, Index column) {
-    const T* const first = &x(row, column);
-    if (Length > 1 && x.column_stride == 0) {
-      Elements repeated;
-      NNL_UNROLL
-      for (T& element : repeated.at) element = *first;
-      words_ = same_bits<Words>(repeated);
+  __device__ __forceinline__ void load(const T* first) { words_ = *reinterpret_cast<const Words*>(first); }
+
+  // For a repeated element. `spread` must follow, and waits for it, so a thread starts all its loads first.
+  __device__ __forceinline__ void load_first(const T* first) {
+    if constexpr (Half<T> && Length > 1) {
+      const unsigned word = first->bits;
+      memcpy(&words_, &word, sizeof word);
     } else {
-      words_ = *reinterpret_cast<const Words*>(first);
+      const T element = *first;
+      memcpy(&words_, &element, sizeof element);
     }
+  }
+
+  __device__ __forceinline__ void spread() {
+    const T first = (*this)[0];
+    Elements repeated;
+    NNL_UNROLL
+    for (T& element : repeated.at) element = first;
+    words_ = same_bits<Words>(repeated);
   }
 
   __device__ __forceinline__ T operator[](int i) const { return same_bits<Elements>(words_).at[i]; }
@@ -74,25 +126,64 @@ class ElementRun {
 // The same run of each input, seen as R.
 template <class R, class T, int Count, int Length>
 struct InputRuns {
-  Index row;
-  Index column;
+  Spot spot;
   ElementRun<T, Length> of_input[Count > 0 ? Count : 1];
 
-  __device__ __forceinline__ void load(const StridedInputs<T, Count>& x, Index at_row, Index at_column) {
-    row = at_row;
-    column = at_column;
+  template <Repeats Which = Repeats::none>
+  __device__ __forceinline__ void load(const StridedInputs<T, Count>& x, const Spot& at) {
+    spot = at;
     NNL_UNROLL
-    for (int input = 0; input != Count; ++input) of_input[input].load(x.at[input], row, column);
+    for (int i = 0; i != Count; ++i) {
+      const T* const first = spot.in(x.at[i]);
+      Length > 1 && repeats<Which>(i, x.at[i]) ? of_input[i].load_first(first) : of_input[i].load(first);
+    }
+  }
+
+  template <Repeats Which>
+  __device__ __forceinline__ void spread(const StridedInputs<T, Count>& x) {
+    NNL_UNROLL
+    for (int i = 0; i != Count; ++i) {
+      if (Length > 1 && repeats<Which>(i, x.at[i])) of_input[i].spread();
+    }
   }
 
   // `f` at element i of the runs. A user's functor is called straight from device code: see user_code.cuh.
   template <class F>
   __device__ __forceinline__ auto apply(const F& f, const Layout& positions, int i) const {
     if constexpr (OfActivation<F>) expect_on_device<R>(TypeList<typename F::activation>{});
-    return apply(f, positions.offset(row, column + i), i, std::make_integer_sequence<int, Count>{});
+    return apply(f, position(positions, i), i, std::make_integer_sequence<int, Count>{});
+  }
+
+  // Combines `own` with each element's term.
+  template <class Partial, class Map, class Combine>
+  __device__ __forceinline__ Partial fold(Partial own, const Map& map, const Combine& combine,
+                                          const Layout& positions) const {
+    NNL_UNROLL
+    for (int i = 0; i < Length; ++i) own = combine(own, Partial(apply(map, positions, i)));
+    return own;
+  }
+
+  // Positions rise along a run, so its own winner is found without comparing them.
+  template <Contest Kind>
+  __device__ __forceinline__ Candidate<R> fold(Candidate<R> own, Enter<Kind> /*map*/, Winner winner,
+                                               const Layout& positions) const {
+    R best = score_in<Kind>(static_cast<R>(of_input[0][0]));
+    int best_at = 0;
+    NNL_UNROLL
+    for (int i = 1; i < Length; ++i) {
+      const R score = score_in<Kind>(static_cast<R>(of_input[0][i]));
+      const bool wins = displaces(score, best);
+      best = wins ? score : best;
+      best_at = wins ? i : best_at;
+    }
+    return winner(own, {best, position(positions, best_at)});
   }
 
  private:
+  __device__ __forceinline__ Index position(const Layout& positions, int i) const {
+    return spot.offset(positions) + i * positions.column_stride;
+  }
+
   template <class F, int... Input>
   __device__ __forceinline__ auto apply(const F& f, [[maybe_unused]] Index position, [[maybe_unused]] int i,
                                         std::integer_sequence<int, Input...> /*inputs*/) const {
@@ -104,50 +195,44 @@ struct InputRuns {
   }
 };
 
-// Some columns of every row, as runs.
-struct RunSpan {
-  static constexpr int runs_per_turn = 2;  // 32 bytes in flight for each thread and input
+// The runs that a thread reads at once: a step down or along from one another, and less than `room` past the
+// first.
+struct Turn {
+  Place first;
+  Step step;
+  Index room;
 
-  Index first_column;
-  Index per_row;
-  Index count;
-};
-
-// Calls `launch(length, RunSpan)` for the full runs of each row, and then for the elements left over.
-template <int Length, class Launch>
-void split_into_runs(const Layout& shape, bool aligned, Launch launch) {
-  // Below this many elements a second launch costs more than full runs save.
-  constexpr Index least_to_split = Index{1} << 20;
-  const bool uses_runs = aligned && (shape.columns % Length == 0 || shape.size() >= least_to_split);
-  const Index runs = uses_runs ? shape.columns / Length : 0;
-  const Index left = shape.columns - runs * Length;
-  if (runs * shape.rows > 0)
-    launch(std::integral_constant<int, Length>{}, RunSpan{0, runs, runs * shape.rows});
-  if (left * shape.rows > 0)
-    launch(std::integral_constant<int, 1>{}, RunSpan{runs * Length, left, left * shape.rows});
-}
-
-// Shares a span among the grid's threads, and calls `visit(InputRuns)`. Both runs of a turn are loaded before
-// either is visited, which the compiler may not do itself since a visit's stores could alias them.
-template <class R, int Length, class T, int Count, class Visit>
-__device__ __forceinline__ void for_each_run(const StridedInputs<T, Count>& x, const RunSpan& span,
-                                             Visit visit) {
-  constexpr int turn = RunSpan::runs_per_turn;
-  for (Index first = Index{blockIdx.x} * blockDim.x * turn + threadIdx.x; first < span.count;
-       first += turn * grid_threads()) {
-    InputRuns<R, T, Count, Length> runs[turn];
+  // Calls `visit(InputRuns, counts)` `Runs` times. Where there is no room it is given the first run again,
+  // which does not count: a branch round the loads would let the compiler delay some until others had
+  // arrived.
+  template <class R, int Length, int Runs, Repeats Which, class T, int Count, class Visit>
+  __device__ __forceinline__ void take(const StridedInputs<T, Count>& x, Visit visit) const {
+    InputRuns<R, T, Count, Length> runs[Runs];
     NNL_UNROLL
-    for (int i = 0; i < turn; ++i) {
-      const Index wanted = first + i * blockDim.x;
-      const Index run = wanted < span.count ? wanted : first;
-      const Index row = x.positions.rows == 1 ? 0 : run / span.per_row;
-      runs[i].load(x, row, span.first_column + (run - row * span.per_row) * Length);
-    }
+    for (int i = 0; i < Runs; ++i)
+      runs[i].template load<Which>(x, {first, step, has(i) ? static_cast<unsigned>(i) : 0});
     NNL_UNROLL
-    for (int i = 0; i < turn; ++i) {
-      if (first + i * blockDim.x < span.count) visit(runs[i]);
+    for (int i = 0; i < Runs; ++i) {
+      runs[i].template spread<Which>(x);
+      visit(runs[i], has(i));
     }
   }
+
+  __device__ __forceinline__ bool has(int i) const {
+    return i == 0 || i * (step.rows + step.columns) < static_cast<unsigned>(min(room, Index{1} << 30));
+  }
+};
+
+// Combines the values of each `lanes` neighbouring threads, or of the warp. Whole warps call it.
+template <class Partial, class Combine>
+__device__ __forceinline__ Partial combine_lanes(Partial own, int lanes, const Combine& combine) {
+  NNL_UNROLL
+  for (int apart = 1; apart < warp_size; apart *= 2) {
+    if (apart >= lanes) break;
+    const int other = static_cast<int>(threadIdx.x % warp_size) ^ apart;
+    own = combine(own, cub::ShuffleIndex<warp_size>(own, other, whole_warp));
+  }
+  return own;
 }
 
 }  // namespace nnlayers::detail::ops

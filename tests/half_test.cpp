@@ -19,7 +19,16 @@ auto one_path(const Device& device, double first_weight, double second_weight) {
 
 }  // namespace
 
-PLAN_TEST("an f16 network matches the reference") { check_parity<Field, nn::f16>(device, {0, 1, 65, 700}); }
+PLAN_TEST("an f16 network matches the reference") {
+  check_parity<Field, nn::f16>(device, {0, 1, 65, 700});
+  check_long_batch<Field, nn::f16>(device, 48 * 400);
+}
+
+PLAN_TEST("an f16 network too wide for registers matches the reference") {
+  using Wide = nn::Mlp<nn::Silu, 70, 500, 3>;
+  check_parity<Wide, nn::f16>(device, {1, 130});
+  check_long_batch<Wide, nn::f16>(device, 48 * 150);
+}
 
 PLAN_TEST("a bf16 network that takes several sweeps matches the reference") {
   check_parity<nn::Mlp<nn::Gelu, 21, 120, 128, 5>, nn::bf16>(device, {1, 300});

@@ -14,6 +14,10 @@ PLAN_TEST("sweep: odd widths and a user's activation in f16") {
              nn::f16>(device);
 }
 
+PLAN_TEST("sweep: the widest layers that chain, in f16") {
+  sweep_rows<nn::Mlp<nn::Silu, 301, 256, 250, 130, 61>, nn::f16>(device);
+}
+
 PLAN_TEST("sweep: a wide network in f16") {
   sweep_rows<nn::Mlp<nn::Gelu, 300, 260, 130, 10>, nn::f16>(device);
 }

@@ -87,9 +87,7 @@ class Plan<Model, T, Cuda> {
       case PlanKind::resident:
         return resident_.train(loss, x, targets, x.rows, update);
       case PlanKind::layerwise:
-        layerwise_.score(loss, x, targets, &memory.state->pending,
-                         {memory.gradients, Write::overwrite, &memory.state->not_finite});
-        return update_marked(device_, update);
+        return layerwise_.train(loss, x, targets, update);
     }
   }
 

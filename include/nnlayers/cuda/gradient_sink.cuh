@@ -1,7 +1,7 @@
 #pragma once
 
 #include <nnlayers/core/matrix.hpp>
-#include <nnlayers/cuda/launch.cuh>
+#include <nnlayers/cuda/update_kernel.cuh>
 
 namespace nnlayers::detail {
 
@@ -30,5 +30,35 @@ struct MappedSink {
     if (const Index parameter = parameter_at(column); parameter >= 0) sink(band, parameter, sum);
   }
 };
+
+// The map for columns that are the parameters in order, and then padding.
+struct FirstColumns {
+  Index count;
+
+  __device__ Index operator()(Index column) const { return column < count ? column : -1; }
+};
+
+// An update can add up partial gradients as it goes only if their sum is sure to be finite.
+__device__ inline bool is_summable(float magnitude) { return magnitude < 0x1p127F / Rendezvous::most_blocks; }
+
+// Stands for a sink and the update after it, where the gradients of a whole step come at once.
+template <class Rule>
+struct UpdatingSink : GradientSink<float> {
+  Update<Rule, float> update;
+};
+
+// Gives a sink the column sums of partial gradients.
+template <class Map>
+void add_up(const Cuda& device, Matrix<const float> partial, Map parameter_at,
+            const GradientSink<float>& sink) {
+  launch_column_sums(device, partial, one_band(device.context().card(), partial),
+                     MappedSink<Map>{sink, parameter_at});
+}
+
+template <class Map, class Rule>
+void add_up(const Cuda& device, Matrix<const float> partial, Map parameter_at,
+            const UpdatingSink<Rule>& sink) {
+  sum_and_update(device, sink.update, partial, parameter_at, EnteredLoss{});
+}
 
 }  // namespace nnlayers::detail

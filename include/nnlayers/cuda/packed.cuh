@@ -56,6 +56,16 @@ struct Scaling {
   float* largest = nullptr;
   int count = 0;
   float* reciprocal = nullptr;
+
+  // Whole warps call it, the grid's first among them.
+  __device__ float choose() const {
+    if (count == 0) return 1;
+    float of_lane = 0;
+    for (int i = lane(); i < count; i += warp_size) of_lane = fmaxf(of_lane, largest[i]);
+    const float scale = GradientScale::for_largest(warp_max(of_lane));
+    if (grid_thread() == 0) *reciprocal = 1 / scale;
+    return scale;
+  }
 };
 
 template <int Count>
@@ -72,14 +82,7 @@ template <Half T, int Count>
 __global__ __launch_bounds__(pack_threads) void pack_kernel(const __grid_constant__ PackJobs<Count> jobs) {
   const auto& [from, to, reorders] = jobs.each[blockIdx.y];
   await_earlier_kernels();
-  float scale = 1;
-  if (jobs.scaling.count > 0) {
-    float largest = 0;
-    for (int i = lane(); i < jobs.scaling.count; i += warp_size)
-      largest = fmaxf(largest, jobs.scaling.largest[i]);
-    scale = GradientScale::for_largest(warp_max(largest));
-    if (grid_thread() == 0) *jobs.scaling.reciprocal = 1 / scale;
-  }
+  const float scale = jobs.scaling.choose();
   const int across = to.columns / 64;
   for (Index piece = grid_thread() / warp_size; piece < to.rows / 8 * across;
        piece += grid_threads() / warp_size) {
@@ -115,19 +118,24 @@ void run_pack(const Cuda& device, const PackJobs<Count>& jobs) {
          {dim3(blocks_for(device, pieces, pack_threads / warp_size), Count), pack_threads}, jobs);
 }
 
+// Stores the largest of a block's values at the block's position. All its threads call it.
+__device__ inline void store_block_largest(float value, float* largest) {
+  __shared__ float of_warp[warp_size];
+  value = warp_max(value);
+  if (lane() == 0) of_warp[threadIdx.x / warp_size] = value;
+  __syncthreads();
+  value = warp_max(lane() < static_cast<int>(blockDim.x / warp_size) ? of_warp[lane()] : 0);
+  if (threadIdx.x == 0) largest[blockIdx.x] = value;
+}
+
 // Each block stores the largest magnitude among its share of the elements.
 template <class R>
 __global__ __launch_bounds__(1024) void largest_kernel(Matrix<const R> x, R* largest) {
-  __shared__ R of_warp[warp_size];
   await_earlier_kernels();
   R mine = 0;
   for (Index i = grid_thread(); i < x.rows * x.columns; i += grid_threads())
     mine = fmaxf(mine, fabsf(x(i / x.columns, i % x.columns)));
-  mine = warp_max(mine);
-  if (lane() == 0) of_warp[threadIdx.x / warp_size] = mine;
-  __syncthreads();
-  mine = warp_max(of_warp[lane()]);
-  if (threadIdx.x == 0) largest[blockIdx.x] = mine;
+  store_block_largest(mine, largest);
 }
 
 }  // namespace nnlayers::detail

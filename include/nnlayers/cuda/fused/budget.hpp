@@ -24,7 +24,7 @@ struct Chip {
   // Beside the tiles, by ptxas's reports: addresses, counters and the like.
   static constexpr int other_registers = 30;
 
-  static constexpr bool has_ample_memory(int capability) {
+  NNL_HOST_DEVICE static constexpr bool has_ample_memory(int capability) {
     return capability == 80 || (capability >= 90 && capability < 120);
   }
 

@@ -144,9 +144,7 @@ class FusedPlan {
 
   template <class Launch>
   void sum_gradients(const Launch& launch, GradientSink<float> sink) const {
-    const Matrix<const float> partial = launch.partial();
-    launch_column_sums(device_, partial, one_band(card(), partial),
-                       MappedSink<decltype(launch.parameter_at())>{sink, {}});
+    add_up(device_, launch.partial(), launch.parameter_at(), sink);
   }
 
   Cuda device_;

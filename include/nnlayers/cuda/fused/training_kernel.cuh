@@ -2,7 +2,7 @@
 
 #include <nnlayers/cuda/fused/backward.cuh>
 #include <nnlayers/cuda/fused/handover.cuh>
-#include <nnlayers/cuda/loss_total.cuh>
+#include <nnlayers/cuda/gradient_sink.cuh>
 
 namespace nnlayers::detail {
 
@@ -34,7 +34,6 @@ template <class S>
 __device__ __forceinline__ bool store_block_sums(GradientSums<S>& sums, float factor, int group,
                                                  const SweepJob& job) {
   using Slots = Run<float, 4>;
-  constexpr float largest = 0x1p127F / Rendezvous::most_blocks;
   const bool is_last = group + 1 == job.groups;
   Slots* carried = dynamic_shared<Slots>() + thread_in_group();
   Slots* row = reinterpret_cast<Slots*>(job.partial.row(blockIdx.x)) + thread_in_group();
@@ -56,7 +55,7 @@ __device__ __forceinline__ bool store_block_sums(GradientSums<S>& sums, float fa
       for (int block = 0; block < part.blocks; ++block) {
         const float (&v)[4] = part.at[block];
         to[(first_block + block) * group_threads] = {{v[0], v[1], v[2], v[3]}};
-        finite &= (fabsf(v[0]) + fabsf(v[1])) + (fabsf(v[2]) + fabsf(v[3])) < largest;
+        finite &= is_summable((fabsf(v[0]) + fabsf(v[1])) + (fabsf(v[2]) + fabsf(v[3])));
       }
     });
   }

@@ -19,7 +19,9 @@ class FullPass {
   static constexpr int last = Chain::count - 1;
 
  public:
-  static Index saved_elements(Index rows) { return rows * saved_columns.back(); }
+  static constexpr bool scores = false;
+
+  static Index saved_elements(Index rows, bool /*for_backward*/) { return rows * saved_columns.back(); }
 
   static Index work_elements(const Card& card, Index rows, bool with_backward) {
     Index for_products = 0;
@@ -33,16 +35,21 @@ class FullPass {
     return (with_backward ? 2 * rows * widest : 0) + for_products;
   }
 
-  FullPass(const Cuda& device, const R* parameters, Matrix<const R> x, R* saved, R* work)
-      : device_(device), parameters_(parameters), x_(x), saved_(saved), work_(work) {}
+  FullPass(const Cuda& device, const R* parameters, Matrix<const R> x, R* saved, R* work, bool for_backward)
+      : device_(device),
+        parameters_(parameters),
+        x_(x),
+        saved_(saved),
+        work_(work),
+        for_backward_(for_backward) {}
 
-  void forward(Matrix<R> y, bool for_backward) const {
+  void forward(Matrix<R> y) const {
     if constexpr (!Layer<-1>::is_plain) activate<-1>(saved<-1>(outputs), x_);
     for_each_index<Chain::count>([&](auto i) {
       constexpr int l = decltype(i)::value;
       using L = Layer<l>;
       const Matrix<R> result = l == last ? y : saved<l>(outputs);
-      const Matrix<R> kept = L::keeps_sums && for_backward ? saved<l>(sums) : Matrix<R>{};
+      const Matrix<R> kept = L::keeps_sums && for_backward_ ? saved<l>(sums) : Matrix<R>{};
       Epilogue<R> epilogue{.result = result, .bias = L::has_bias ? parameters_ + L::bias_at : nullptr};
       if constexpr (is_folded<typename L::Activation>) {
         epilogue.activation = folded_position<typename L::Activation>;
@@ -158,6 +165,7 @@ class FullPass {
   Matrix<const R> x_;
   R* saved_;
   R* work_;
+  bool for_backward_;
 };
 
 }  // namespace nnlayers::detail

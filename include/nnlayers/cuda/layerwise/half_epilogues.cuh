@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nnlayers/cuda/f16_range.cuh>
+#include <nnlayers/cuda/gradient_sink.cuh>
 #include <nnlayers/cuda/packed.cuh>
 #include <nnlayers/cuda/pair_activation.cuh>
 
@@ -118,9 +119,11 @@ struct StoreWide {
   const float* bias;
   const float* factor;  // may be null
 
+  // Returns whether all that this thread stored may be among partial sums.
   template <int Columns>
-  __device__ __forceinline__ void operator()(Sums<float, Columns>& sums, Index first_row,
+  __device__ __forceinline__ bool operator()(Sums<float, Columns>& sums, Index first_row,
                                              int first_column) const {
+    bool summable = true;
     const float scale = factor != nullptr ? *factor : 1;
     add_bias(sums, bias, first_column, static_cast<int>(result.columns));
     specialise(has_whole_runs(result), [&](auto whole) {
@@ -134,9 +137,12 @@ struct StoreWide {
         for (int block = 0; block < sums.blocks; ++block) {
           const auto value = [&](int i) { return scale * showing_overflow<T>(sums.at[block][2 * half + i]); };
           store_run<whole.value>(to + 8 * block, inside - 8 * block, Run<float, 2>{value(0), value(1)});
+          NNL_UNROLL
+          for (int i = 0; i < 2; ++i) summable &= 8 * block + i >= inside || is_summable(fabsf(value(i)));
         }
       }
     });
+    return summable;
   }
 };
 

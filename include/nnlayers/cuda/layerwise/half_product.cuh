@@ -16,8 +16,12 @@ class HalfProduct {
   static constexpr int threads = 2 * group_threads;
   static constexpr int depth = 64;
 
-  // Three stages, in two blocks, fill an H100's multiprocessor. Before sm_80 there is room for one.
-  __host__ __device__ static constexpr int stages_for(int capability) { return capability >= 80 ? 3 : 1; }
+  static constexpr int blocks_per_multiprocessor = Columns <= 128 ? 2 : 1;
+
+  // As many as fill an H100's multiprocessor. Before sm_80 there is room for one.
+  __host__ __device__ static constexpr int stages_for(int capability) {
+    return capability < 80 ? 1 : Columns <= 128 ? 3 : 4;
+  }
   __host__ __device__ static constexpr int shared_bytes(int capability) {
     return ring_bytes(stages_for(capability), stage_bytes);
   }
@@ -85,9 +89,12 @@ class HalfProduct {
 // A forward product (the right operand is the weight, [out][in]) or a backward one (the same, transposed).
 // `finish` gets each warp's sums with their first row and column.
 template <Half T, int Width, bool Backward, class Finish>
-__global__ __launch_bounds__(2 * group_threads, 2) void half_layer_kernel(Packed left, Packed weight,
-                                                                          unsigned column_tiles,
-                                                                          Finish finish) {
+__global__ __launch_bounds__(
+    2 * group_threads,
+    HalfProduct<T, Width, false,
+                Backward>::blocks_per_multiprocessor) void half_layer_kernel(Packed left, Packed weight,
+                                                                             unsigned column_tiles,
+                                                                             Finish finish) {
   using Product = HalfProduct<T, Width, false, Backward>;
   const typename Product::Range range{Index{blockIdx.x / column_tiles} * Product::rows,
                                       Index{blockIdx.x % column_tiles} * Width, 0, left.columns};
@@ -95,15 +102,29 @@ __global__ __launch_bounds__(2 * group_threads, 2) void half_layer_kernel(Packed
   finish(sums, range.first_row + threadIdx.x / warp_size * 16, static_cast<int>(range.first_column));
 }
 
-template <Half T, int Width, bool Backward, class Finish>
-void run_half_layer(const Cuda& device, const Packed& left, const Packed& weight, const Finish& finish) {
-  constexpr int columns = Width <= 16 && !Finish::packs ? 16 : Width <= 64 ? 64 : 128;
-  using Product = HalfProduct<T, columns, false, Backward>;
-  const auto kernel = half_layer_kernel<T, columns, Backward, Finish>;
-  const auto column_tiles = static_cast<unsigned>(ceil_div(Width, columns));
+template <Half T, int Columns, bool Backward, class Finish>
+void launch_half_layer(const Cuda& device, const Packed& left, const Packed& weight, int width,
+                       const Finish& finish) {
+  using Product = HalfProduct<T, Columns, false, Backward>;
+  const auto kernel = half_layer_kernel<T, Columns, Backward, Finish>;
+  const auto column_tiles = static_cast<unsigned>(ceil_div(width, Columns));
   const Grid grid{static_cast<unsigned>(left.rows / Product::rows) * column_tiles, Product::threads,
                   static_cast<std::size_t>(Product::shared_bytes(capability_of(device, kernel)))};
   launch(device, kernel, grid, left, weight, column_tiles, finish);
+}
+
+template <Half T, int Width, bool Backward, class Finish>
+void run_half_layer(const Cuda& device, const Packed& left, const Packed& weight, const Finish& finish) {
+  // A wider tile reads less for its work, but must still fill the card.
+  if constexpr (round_up(Width, 128) % 256 == 0) {
+    const Card& card = device.context().card();
+    if (card.shared_bytes >= HalfProduct<T, 256, false, Backward>::shared_bytes(90) &&
+        left.rows / 128 * ceil_div(Width, 256) >= card.multiprocessors * 3 / 4) {
+      return launch_half_layer<T, 256, Backward>(device, left, weight, Width, finish);
+    }
+  }
+  constexpr int columns = Width <= 16 && !Finish::packs ? 16 : Width <= 64 ? 64 : 128;
+  launch_half_layer<T, columns, Backward>(device, left, weight, Width, finish);
 }
 
 }  // namespace nnlayers::detail

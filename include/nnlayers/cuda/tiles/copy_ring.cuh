@@ -9,10 +9,19 @@ namespace nnlayers::detail {
 // `Count` pieces of global memory, `stride` bytes apart, to be put side by side. All are 16-byte aligned.
 template <int Count, int Bytes>
 struct Pieces {
-  static constexpr int bytes = Count * Bytes;
+  static constexpr int count = Count;
+  static constexpr int size = Bytes;
 
   const unsigned char* first;
   int stride;
+};
+
+// The same with sizes that come at run time.
+struct AnyPieces {
+  const unsigned char* first;
+  int stride;
+  int count;
+  int size;
 };
 
 // The stages, then their barriers.
@@ -20,9 +29,9 @@ __host__ __device__ constexpr int ring_bytes(int stages, int stage_bytes) {
   return stages * stage_bytes + 128;
 }
 
-// Stages of shared memory that a block fills ahead of its products: by Hopper's copy engine, or else by all
-// its threads. Every thread calls every member. A block barrier must follow the constructor, and a stage's
-// last use.
+// Stages of shared memory that a block fills ahead of its products: by Hopper's copy engine, or else by its
+// first `Threads` threads. Every thread calls every member. A block barrier must follow the constructor, and
+// a stage's last use.
 template <int Stages, int StageBytes, int Threads>
 class CopyRing {
  public:
@@ -39,16 +48,15 @@ class CopyRing {
   // Starts to fill the next stage, if that is `wanted`.
   template <class... Sources>
   __device__ __forceinline__ void fill(bool wanted, const Sources&... sources) {
-    static_assert((Sources::bytes + ...) == StageBytes);
-    if (wanted && (!NNL_HAS_WGMMA || elected())) {
+    if (wanted && warp_ < Threads / warp_size && (!NNL_HAS_WGMMA || elected())) {
       if constexpr (NNL_HAS_WGMMA) {
         if (warp_ == 0)
           asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _,[%0],%1;" ::"r"(barrier(filled_)),
-                       "n"(StageBytes)
+                       "r"((... + (sources.count * sources.size)))
                        : "memory");
       }
       int offset = filled_ * StageBytes;
-      ((copy(offset, sources), offset += Sources::bytes), ...);
+      ((copy(offset, sources), offset += sources.count * sources.size), ...);
     }
     if constexpr (!NNL_HAS_WGMMA) __pipeline_commit();
     filled_ = after(filled_);
@@ -87,27 +95,25 @@ class CopyRing {
     return result != 0;
   }
 
-  template <int Count, int Bytes>
-  __device__ __forceinline__ void copy(int offset, const Pieces<Count, Bytes>& from) const {
+  template <class Source>
+  __device__ __forceinline__ void copy(int offset, const Source& from) const {
     if constexpr (NNL_HAS_WGMMA) {
       // A warp starts one copy at a time, so all the warps take a share.
-      NNL_UNROLL
-      for (int first = 0; first < Count; first += Threads / warp_size) {
+      for (int first = 0; first < from.count; first += Threads / warp_size) {
         const int piece = first + warp_;
-        if (first + Threads / warp_size > Count && piece >= Count) continue;
+        if (first + Threads / warp_size > from.count && piece >= from.count) continue;
         asm volatile(
             "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0],[%1],%2,[%3];" ::"r"(
-                shared_address(memory_) + offset + piece * Bytes),
-            "l"(__cvta_generic_to_global(from.first + piece * from.stride)), "n"(Bytes), "r"(barrier(filled_))
+                shared_address(memory_) + offset + piece * from.size),
+            "l"(__cvta_generic_to_global(from.first + piece * from.stride)), "r"(from.size),
+            "r"(barrier(filled_))
             : "memory");
       }
     } else {
-      NNL_UNROLL
-      for (int first = 0; first < from.bytes; first += 16 * Threads) {
-        const int at = first + 16 * static_cast<int>(threadIdx.x);
-        if (at < from.bytes)
-          __pipeline_memcpy_async(memory_ + offset + at, from.first + at / Bytes * from.stride + at % Bytes,
-                                  16);
+      for (int piece = warp_; piece < from.count; piece += Threads / warp_size) {
+        for (int at = 16 * lane(); at < from.size; at += 16 * warp_size)
+          __pipeline_memcpy_async(memory_ + offset + piece * from.size + at,
+                                  from.first + piece * from.stride + at, 16);
       }
     }
   }

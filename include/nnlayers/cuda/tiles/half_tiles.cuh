@@ -22,7 +22,7 @@ struct Form {
 
 template <class Form, bool Add, int First = 0, int Columns, class Left, class Right>
 __device__ __forceinline__ void by_group(Sums<float, Columns>& sums, const Left& left, Right right) {
-  constexpr int width = Columns - First < 128 ? Columns - First : 128;
+  constexpr int width = Columns - First < 128 || Columns == 256 ? Columns - First : 128;
   wgmma::Instruction<width>::template run<Form, Add>(sums.at + First / 8, left,
                                                      right.from(First, 0).descriptor());
   if constexpr (First + width < Columns) by_group<Form, Add, First + width>(sums, left, right);

@@ -72,6 +72,11 @@ __device__ __forceinline__ Run<R, Count> load_run_at(Matrix<const R> matrix, Ind
                                 row < matrix.rows ? static_cast<int>(matrix.columns) - column : 0);
 }
 
+// Asks L2 for the line of global memory at this address.
+__device__ inline void prefetch_line(const void* at) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(at)));
+}
+
 // Asks L2 for some global memory. A whole warpgroup calls it.
 __device__ inline void prefetch_bytes(const void* first, int bytes) {
   const std::size_t address = __cvta_generic_to_global(first);
@@ -82,7 +87,7 @@ __device__ inline void prefetch_bytes(const void* first, int bytes) {
       asm volatile("cp.async.bulk.prefetch.L2.global [%0],%1;" ::"l"(address + skipped), "r"(size));
   } else {
     for (int at = 64 * thread_in_group(); at < bytes; at += 64 * group_threads)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(address + at));
+      prefetch_line(static_cast<const char*>(first) + at);
   }
 }
 

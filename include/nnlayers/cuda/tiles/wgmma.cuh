@@ -71,6 +71,13 @@ struct Instruction;
 #define NNL_BLOCKS_112(first, next) NNL_BLOCKS_104(first, next) next(13, 52, 53, 54, 55)
 #define NNL_BLOCKS_120(first, next) NNL_BLOCKS_112(first, next) next(14, 56, 57, 58, 59)
 #define NNL_BLOCKS_128(first, next) NNL_BLOCKS_120(first, next) next(15, 60, 61, 62, 63)
+#define NNL_BLOCKS_256(first, next) NNL_BLOCKS_128(first, next) \
+  next(16, 64, 65, 66, 67) next(17, 68, 69, 70, 71) next(18, 72, 73, 74, 75) \
+  next(19, 76, 77, 78, 79) next(20, 80, 81, 82, 83) next(21, 84, 85, 86, 87) \
+  next(22, 88, 89, 90, 91) next(23, 92, 93, 94, 95) next(24, 96, 97, 98, 99) \
+  next(25, 100, 101, 102, 103) next(26, 104, 105, 106, 107) next(27, 108, 109, 110, 111) \
+  next(28, 112, 113, 114, 115) next(29, 116, 117, 118, 119) next(30, 120, 121, 122, 123) \
+  next(31, 124, 125, 126, 127)
 
 #define NNL_TEXT(block, a, b, c, d) "%" #a ",%" #b ",%" #c ",%" #d
 #define NNL_MORE_TEXT(...) "," NNL_TEXT(__VA_ARGS__)
@@ -114,6 +121,7 @@ NNL_WGMMA(104, 52, 53, 54, 55, 56, 57, 58, 59)
 NNL_WGMMA(112, 56, 57, 58, 59, 60, 61, 62, 63)
 NNL_WGMMA(120, 60, 61, 62, 63, 64, 65, 66, 67)
 NNL_WGMMA(128, 64, 65, 66, 67, 68, 69, 70, 71)
+NNL_WGMMA(256, 128, 129, 130, 131, 132, 133, 134, 135)
 // clang-format on
 
 }  // namespace nnlayers::detail::wgmma

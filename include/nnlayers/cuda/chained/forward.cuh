@@ -1,0 +1,198 @@
+#pragma once
+
+#include <nnlayers/cuda/chained/weight_stream.cuh>
+#include <nnlayers/cuda/fused/heads.cuh>
+
+namespace nnlayers::detail {
+
+// Stores the last sums as they are. See fused/heads.cuh.
+template <class Net>
+struct SumsHead {
+  using Last = LastLayer<Net>;
+  Matrix<float> to;
+
+  __device__ int load(const OwnRows& /*rows*/) const { return 0; }
+
+  __device__ __forceinline__ void apply(typename Last::Tile& sums, const OwnRows& rows, int /*loaded*/,
+                                        Tally<double>& /*tally*/) const {
+    sums.each([&](float sum, int block, int element) {
+      if (Last::inside(block, element) && rows.exists(element / 2))
+        to(rows[element / 2], sums.column(block, element)) = sum;
+    });
+  }
+
+  __device__ void finish(const Tally<double>& /*tally*/) const {}
+};
+
+// Records the loss. For training, it also stores the gradient at the last sums, and each block's largest.
+template <class Net, class Loss, class Target>
+struct DeltaHead : ScoreHead<Net, Loss, Target> {
+  using Score = ScoreHead<Net, Loss, Target>;
+
+  Matrix<float> deltas;  // may be left out
+  float* largest;        // may be null
+  float own_largest = 0;
+
+  template <class Loaded>
+  __device__ __forceinline__ void apply(typename Score::Tile& sums, const OwnRows& rows, const Loaded& loaded,
+                                        Tally<double>& tally) {
+    Score::apply(sums, rows, loaded, tally);
+    if (deltas.data != nullptr) SumsHead<Net>{deltas}.apply(sums, rows, 0, tally);
+    sums.each([&](float delta, int, int) { own_largest = fmaxf(own_largest, fabsf(delta)); });
+  }
+
+  __device__ void finish(const Tally<double>& tally) const {
+    if (largest != nullptr) store_block_largest(own_largest, largest);
+    Score::finish(tally);
+  }
+};
+
+template <class Net, class Head>
+struct ChainedForward {
+  const float* parameters;
+  Matrix<const float> x;
+  int tiles;
+  Head head;
+  WeightSteps weights[Net::count];
+  // For a backward pass; else left out.
+  Packed inputs[Net::count];
+  Packed slopes[Net::count];
+};
+
+// Undoes `term_in_fragment`.
+template <class T, int Columns>
+__device__ __forceinline__ Fragment<T, Columns> in_term_order(Fragment<T, Columns> fragment) {
+  fragment.each_step(fragment, [](Pair(&blocks)[4], int) {
+    NNL_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      // Each lane starts with pairs 2t and 2t + 1 of its row's eight, and ends with t and t + 4.
+      const int t = quad_lane();
+      const Pair even = blocks[half];
+      const Pair odd = blocks[2 + half];
+      const Pair first = __shfl_sync(whole_warp, t < 2 ? even : odd, t / 2 + t % 2 * 2, 4);
+      const Pair second = __shfl_sync(whole_warp, t < 2 ? odd : even, t / 2 + (1 - t % 2) * 2, 4);
+      blocks[half] = t % 2 == 0 ? first : second;
+      blocks[2 + half] = t % 2 == 0 ? second : first;
+    }
+  });
+  return fragment;
+}
+
+// One warpgroup's forward passes.
+template <class Net, class Head>
+class ChainedForwardPass {
+  using T = typename Net::T;
+  using Stream = WeightStream<Net, Net::count>;
+  template <int I>
+  using Layer = typename Net::template Layer<I>;
+  static constexpr int depth = Net::depth;
+  static constexpr int first_steps = Layer<0>::in / depth;
+  static constexpr int prefetched_steps = 4;
+
+ public:
+  __device__ explicit ChainedForwardPass(const ChainedForward<Net, Head>& job)
+      : job_(job), head_(job.head), stream_(job.weights, job.tiles), tile_(Stream::first_tile()) {}
+
+  __device__ __forceinline__ void run() {
+    __syncthreads();
+    await_earlier_kernels();
+    load_inputs(0);
+    stream_.start();
+    for (int step = 1; step <= prefetched_steps; ++step) prefetch_inputs(step);
+    if (threadIdx.x < group_threads)
+      unrolled<Net::count>(
+          [&](auto i) { load_bias<Layer<decltype(i)::value>, group_threads>(job_.parameters); });
+    __syncthreads();
+    for (; tile_ < job_.tiles; tile_ += Stream::tile_advance()) carry<0>(first_sums());
+    head_.finish(tally_);
+  }
+
+ private:
+  __device__ static auto weight_rows(std::uint32_t address) { return SharedTile<T, depth>{address}.rows(); }
+
+  // Steps past the first layer's last belong to later tiles.
+  __device__ OwnRows rows_at(int step) const {
+    return {tile_ + Index{step / first_steps} * Stream::tile_advance(), job_.x.rows};
+  }
+
+  __device__ __forceinline__ void load_inputs(int step) {
+    raw_.load(job_.x, rows_at(step), step % first_steps * depth);
+  }
+
+  // Registers hold only one step, which is too little to cover the latency of global memory.
+  __device__ __forceinline__ void prefetch_inputs(int step) const {
+    const OwnRows rows = rows_at(step);
+    const int row = thread_in_group() / 2;
+    const int column = step % first_steps * depth + lane() % 2 * (depth / 2);
+    if (row < rows.count && column < Net::Model::inputs) prefetch_line(&job_.x(rows.first + row, column));
+  }
+
+  __device__ __forceinline__ auto first_sums() {
+    auto sums = repeated_bias<Layer<0>>();
+#pragma unroll 1
+    for (int step = 0; step < first_steps; ++step) {
+      const Steps<T, depth> input{in_term_order(raw_.rounded(step * depth))};
+      if (step + 1 < first_steps) load_inputs(step + 1);
+      prefetch_inputs(step + 1 + prefetched_steps);
+      if (keeps()) input.store(job_.inputs[0], tile_, step * depth);
+      stream_.template step<Write::add>(sums, input.at[0], weight_rows);
+    }
+    return sums;
+  }
+
+  // From layer I's sums to the head.
+  template <int I, class L = Layer<I>>
+  __device__ __forceinline__ void carry(const Sums<float, L::sums>& sums) {
+    using Activation = PairActivation<typename L::Activation, T>;
+    if constexpr (!Activation::memo_is_output) {
+      if (keeps()) {
+        Steps<T, L::out>::of(sums, [](float a, float b, int block, int) {
+          return without_padding(Activation::slopes(a, b), block, L::outputs);
+        }).store(job_.slopes[I], tile_);
+      }
+    }
+    const auto input = Steps<T, L::out>::of(sums, [](float a, float b, int block, int) {
+      return without_padding(Activation::outputs(a, b, block), block, L::outputs);
+    });
+    if (keeps()) input.store(job_.inputs[I + 1], tile_);
+    const auto next_sums = [&] {
+      auto next = repeated_bias<Layer<I + 1>>();
+      NNL_UNROLL
+      for (const auto& step : input.at) stream_.template step<Write::add>(next, step, weight_rows);
+      return next;
+    };
+    if constexpr (I + 2 < Net::count) {
+      carry<I + 1>(next_sums());
+    } else {
+      load_inputs(first_steps);
+      const OwnRows rows = rows_at(0);
+      const auto loaded = head_.load(rows);
+      auto last = next_sums();
+      last.each([](float& sum, int, int) { sum = showing_overflow<T>(sum); });
+      head_.apply(last, rows, loaded, tally_);
+    }
+  }
+
+  __device__ bool keeps() const { return job_.inputs[0].data != nullptr; }
+
+  const ChainedForward<Net, Head>& job_;
+  Head head_;
+  Stream stream_;
+  int tile_;
+  RawInputs<Net, depth> raw_;
+  Tally<double> tally_;
+};
+
+// The forward pass of a whole network, ending in a head.
+// Global:    f32 biases and packed weights; x with any stride and alignment.
+// Shared:    the biases, and a ring of steps of the weights.
+// Registers: each of one or two warpgroups carries 64 rows through all the layers.
+// Tail:      the last row stands in for those past the end.
+// Sync:      a block barrier in each step.
+template <class Net, class Head>
+__global__ __launch_bounds__(Net::most_groups* group_threads, 1) void chained_forward_kernel(
+    const __grid_constant__ ChainedForward<Net, Head> job) {
+  ChainedForwardPass<Net, Head>(job).run();
+}
+
+}  // namespace nnlayers::detail

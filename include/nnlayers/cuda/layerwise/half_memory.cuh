@@ -1,0 +1,72 @@
+#pragma once
+
+#include <nnlayers/cuda/packed.cuh>
+#include <nnlayers/layers/dense_chain.hpp>
+
+// Where a 16-bit pass keeps things.
+
+namespace nnlayers::detail {
+
+// Hands out one block of memory piece by piece. Given none, it only counts.
+struct Arena {
+  float* memory;
+  Index size = 0;
+
+  float* take(Index elements) {
+    float* piece = memory != nullptr ? memory + size : nullptr;
+    size += round_up(elements, 32);
+    return piece;
+  }
+  Packed packed(Index rows, int columns) {
+    return Packed::at(take(Packed::pairs_for(rows, columns)), rows, columns);
+  }
+  Matrix<float> wide(Index rows, Index columns) { return {take(rows * columns), rows, columns}; }
+};
+
+// What the forward pass leaves for the backward one.
+template <class Model>
+struct HalfSaved : Arena {
+  using Chain = DenseChain<Model>;
+  static constexpr int count = Chain::count;
+
+  Packed weights[count], inputs[count], slopes[count];
+  Matrix<float> activated_x, last_sums;
+
+  // A chained pass needs packed rows only for a backward pass.
+  HalfSaved(float* block, Index rows, bool packs_rows) : Arena{block} {
+    for_each_index<count>([&](auto i) {
+      using L = typename Chain::template Layer<decltype(i)::value>;
+      weights[i] = packed(L::outputs, L::inputs);
+      if (packs_rows) inputs[i] = packed(rows, L::inputs);
+      if (packs_rows && i + 1 < count && L::keeps_sums) slopes[i] = packed(rows, L::outputs);
+    });
+    if (!Chain::template Layer<-1>::is_plain && packs_rows) activated_x = wide(rows, Model::inputs);
+    if (!Chain::template Layer<count - 1>::is_plain) last_sums = wide(rows, Model::outputs);
+  }
+
+  // Of a hidden layer's activation: see PairActivation.
+  const Packed& memos(int layer) const {
+    return slopes[layer].columns > 0 ? slopes[layer] : inputs[layer + 1];
+  }
+};
+
+// What the backward pass needs while it runs.
+template <class Model>
+struct HalfWork : Arena {
+  using Chain = DenseChain<Model>;
+  static constexpr int count = Chain::count;
+
+  Packed deltas[count];
+  Matrix<float> last_delta, partial;
+  float* scaling;
+
+  HalfWork(float* block, Index rows, Index splits)
+      : Arena{block}, scaling(take(Rendezvous::most_blocks + 1)) {
+    for_each_index<count>(
+        [&](auto i) { deltas[i] = packed(rows, Chain::template Layer<decltype(i)::value>::outputs); });
+    if (!Chain::template Layer<count - 1>::is_plain) last_delta = wide(rows, Model::outputs);
+    partial = wide(splits, round_up(Model::parameter_count, 4));
+  }
+};
+
+}  // namespace nnlayers::detail

@@ -120,10 +120,10 @@ constexpr auto lay_out_network() {
     layer.out = round_up(layer.outputs, 16);
     layer.sums = i + 1 == Way::count ? round_up(layer.outputs, 8) : layer.out;
     const bool keeps_slopes = i > 0 && Way::template ActivationOf<i>::slope_from == SlopeFrom::input;
-    network.slope_columns[i] = keeps_slopes ? layer.in : bounded(before.slope_columns);
+    network.slope_columns[i] = keeps_slopes ? layer.in : before.slope_columns;
   });
   const bool starts_plain = Way::table.joints[0].is_plain;
-  network.slope_columns.back() = bounded(Way::table.joints[Way::count].slope_columns);
+  network.slope_columns.back() = Way::table.joints[Way::count].slope_columns;
   network.input_columns = round_up(bounded(Model::inputs), starts_plain ? 16 : 8);
   network.output_columns = round_up(bounded(Way::table.moves.back().out.span()), 8);
   network.place_weights();

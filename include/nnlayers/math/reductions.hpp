@@ -106,7 +106,8 @@ struct Enter {
 // Whether a score takes the lead from one that came before it. A NaN beats every number, as in PyTorch.
 template <class R>
 NNL_HOST_DEVICE bool displaces(R later, R earlier) {
-  return !(later <= earlier) & !std::isnan(earlier);
+  const bool earlier_is_nan = std::isnan(earlier);
+  return !(later <= earlier) & !earlier_is_nan;
 }
 
 // The earlier of two equals wins.
@@ -114,8 +115,9 @@ struct Winner {
   template <class R>
   NNL_HOST_DEVICE Candidate<R> operator()(Candidate<R> a, Candidate<R> b) const {
     // With no short circuits, this compiles to no branches.
-    const bool b_wins =
-        displaces(b.score, a.score) | (!displaces(a.score, b.score) & (b.position < a.position));
+    const bool b_leads = displaces(b.score, a.score);
+    const bool a_leads = displaces(a.score, b.score);
+    const bool b_wins = b_leads | (!a_leads & (b.position < a.position));
     return {b_wins ? b.score : a.score, b_wins ? b.position : a.position};
   }
 };

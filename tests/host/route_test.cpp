@@ -41,3 +41,9 @@ TEST_CASE("an activation keeps no slopes if the next layer's input holds its out
   using Added = Sequential<Residual<Sequential<Linear<20, 20>, Relu>>, Linear<20, 1>>;
   CHECK(Route<Added>::table.joints[1].slope_columns == 32);
 }
+
+TEST_CASE("the budget counts every slope that a joint keeps") {
+  using Six = Sequential<Sine, Sine, Sine, Sine, Sine, Sine>;
+  using Deep = Residual<Sequential<Linear<64, 64>, Six, Six, Six>>;
+  CHECK(detail::fused_network<Deep, bf16>.slope_columns.back() == 18 * 64);
+}

@@ -10,3 +10,6 @@ add_test(NAME "integer elements are a compile error"
          COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include
                  ${CMAKE_CURRENT_SOURCE_DIR}/integer_operand.cpp)
 set_tests_properties("integer elements are a compile error" PROPERTIES PASS_REGULAR_EXPRESSION "not integers")
+
+set(arguments -std=c++20 -I${PROJECT_SOURCE_DIR}/include -c ${CMAKE_CURRENT_SOURCE_DIR}/softmax_twice.cpp)
+add_script_test("a second softmax is one compile error" one-error --saying "softmax twice" ${CMAKE_CXX_COMPILER} ${arguments})

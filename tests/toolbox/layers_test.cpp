@@ -203,6 +203,33 @@ DEVICE_TEST("on each device, every layer's gradients match finite differences") 
 
 TEST_CASE("every layer's gradients match finite differences") { check_gradients(nn::Cpu{}); }
 
+TEST_CASE("CrossEntropy applies softmax once, whatever hands a final Softmax's outputs on") {
+  const nn::Cpu device;
+  const auto x = nn::upload<3, float>(device, waves(4 * 3, 0));
+  const auto labels = nn::upload<1>(device, std::vector{0, 4, 2, 1});
+  const auto losses_and_weight = [&]<class... Tail>(Tail... /*layers*/) {
+    auto net = nn::build<nn::Sequential<nn::Linear<3, 5>, Tail...>>(device);
+    nn::Trainer trainer(net, nn::CrossEntropy{}, nn::Sgd{.learning_rate = 1});
+    trainer.step(x, labels);
+    Values found = values_of(nn::weight<0>(net));
+    found.insert(found.end(), {trainer.loss(), trainer.evaluate(x, labels)});
+    return found;
+  };
+  using Tail = nn::Sequential<nn::Sequential<nn::Softmax, nn::Identity>, nn::DropoutWith<std::ratio<0>>>;
+  CHECK(relative_error(losses_and_weight(Tail{}, nn::Relu{}), losses_and_weight()) <= full_accuracy<float>);
+}
+
+template <class... Tail>
+constexpr bool suits_cross_entropy = nn::detail::has_logits<nn::Sequential<nn::Linear<4, 4>, Tail...>>;
+using Head = nn::Sequential<nn::Linear<4, 4>, nn::Softmax>;
+static_assert(suits_cross_entropy<nn::Dropout, nn::Softmax, nn::Sequential<>, nn::Prelu, nn::ClippedRelu>);
+static_assert(suits_cross_entropy<nn::Softmax, nn::Dropout, nn::Linear<4, 4>, nn::Dropout>);
+static_assert(suits_cross_entropy<nn::Residual<Head>>);
+static_assert(!suits_cross_entropy<nn::Softmax, nn::Sequential<nn::Elu, nn::Dropout>, nn::Identity>);
+static_assert(!suits_cross_entropy<nn::Softmax, nn::Residual<nn::Identity>>);
+static_assert(!suits_cross_entropy<nn::Softmax, nn::Concat<nn::Identity, nn::Linear<4, 4>>>);
+static_assert(!suits_cross_entropy<nn::Concat<Head, Head>>);
+
 DEVICE_TEST("a step that is skipped or refused leaves the weights and running statistics as they were") {
   Run<nn::Network<Model, Device>> run(device);
   const std::string before = file_of(run.net);

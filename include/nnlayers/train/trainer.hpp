@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include <nnlayers/layers/final_softmax.hpp>
 #include <nnlayers/train/accumulation.hpp>
 #include <nnlayers/train/early_stopping.hpp>
 #include <nnlayers/train/optimizer.hpp>
@@ -26,6 +27,10 @@ class Trainer {
   // Where `fit` and `evaluate` expect their data, given the inputs.
   template <class X>
   using HomeOf = std::conditional_t<detail::is_streamed<X, Device>, Cpu, Device>;
+  static constexpr bool softmax_twice = detail::SoftmaxLoss<Loss> && !detail::has_logits<Model>;
+  static_assert(!softmax_twice,
+                "nnlayers: this loss would apply softmax twice; leave out the model's Softmax, or make it "
+                "the last layer, after any Dropout and outside any Concat");
 
  public:
   // The options of a `fit` to targets, and from inputs, of these types.

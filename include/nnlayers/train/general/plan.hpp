@@ -115,7 +115,7 @@ class GeneralPlan {
   // The part of the model whose output a loss is given.
   template <class Loss>
   const auto& scored() const {
-    if constexpr (SoftmaxLoss<Loss> && Builder<T, Device>::template ends_in_softmax<Layers>()) {
+    if constexpr (SoftmaxLoss<Loss> && layers_before_final_softmax(Layers{}) > 0) {
       return root_.first();
     } else {
       return root_;

@@ -4,6 +4,7 @@
 
 #include <nnlayers/core/sample.hpp>
 #include <nnlayers/layers/branches.hpp>
+#include <nnlayers/layers/final_softmax.hpp>
 #include <nnlayers/layers/stages.hpp>
 #include <nnlayers/train/general/joints.hpp>
 
@@ -43,16 +44,12 @@ struct Builder {
       return one<In>(layers);
     } else {
       // A final Softmax is split off first, so that a loss can be given what comes before it.
-      constexpr int cut = ends_in_softmax<Layers>() ? Layers::size - 1 : std::max(run, 1);
+      constexpr int before_softmax = layers_before_final_softmax(Layers{});
+      constexpr int cut = before_softmax > 0 ? before_softmax : std::max(run, 1);
       using First = typename decltype(list<In>(sublist<0, cut>(layers)))::type;
       using Second = typename decltype(list<First::outputs>(sublist<cut, Layers::size - cut>(layers)))::type;
       return std::type_identity<InTurn<First, Second, R, Device>>{};
     }
-  }
-
-  template <class Layers>
-  static constexpr bool ends_in_softmax() {
-    return std::is_same_v<typename Layers::template At<Layers::size - 1>, Softmax>;
   }
 
   template <int In, class Layer>

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <utility>
 
 #include <nnlayers/train/network_state.hpp>
@@ -57,7 +56,6 @@ class Network {
     std::shared_ptr<State> network_;
     std::uint64_t version_;
     Input input_;
-    std::optional<Batch<value_type, Model::inputs, Device>> kept_input_;
     Output output_;
     decltype(std::declval<State>().plan.forward({}, {})) saved_ = {};
   };
@@ -139,7 +137,7 @@ class Network {
   // A temporary cannot be borrowed, so the pass keeps it.
   [[nodiscard]] Pass forward(Batch<value_type, Model::inputs, Device>&& x) const {
     Pass pass = forward(x);
-    pass.kept_input_.emplace(std::move(x));
+    pass.input_ = std::move(x).view();
     return pass;
   }
 

@@ -92,7 +92,6 @@ class Optimizer {
   friend class Trainer;
   friend detail::Checkpoint;
   using NetworkState = detail::NetworkState<Model, Device, typename Net::precision>;
-  static constexpr bool plan_spares_frozen = NetworkState::plan_spares_frozen;
 
   NetworkState& network(const char* operation) const {
     detail::require(network_ != nullptr, operation, "the optimizer or trainer has been moved from");
@@ -117,7 +116,7 @@ class Optimizer {
   }
 
   void reserve() {
-    if constexpr (plan_spares_frozen) return;
+    if constexpr (NetworkState::plan_spares_frozen) return;
     const Index wanted = (1 + Rule::moments) * network_->frozen.count();
     if (set_aside_.rows() < wanted) set_aside_ = {network_->device, wanted};
   }
@@ -127,7 +126,7 @@ class Optimizer {
     reserve();
     net.frozen.zero(net.device, net.gradients.data());
     if (clip_ != nullptr) clip_(clipping_, net.gradients, clip_factor_);
-    if constexpr (plan_spares_frozen) {
+    if constexpr (NetworkState::plan_spares_frozen) {
       net.plan.update(rule_, memory());
     } else {
       for_each_frozen([&](detail::Matrix<R> own, detail::Matrix<R> aside) { copy_matrix(aside, own); });

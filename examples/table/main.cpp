@@ -67,6 +67,7 @@ nn::CsvFormat format(const examples::Flags& flags) {
   if (flags.has("decimal")) given.decimal = flags.choice("decimal", {".", ","}).front();
   if (flags.has("header")) given.header = flags.choice("header", {"yes", "no"}) == "yes";
   if (flags.has("skip-lines")) given.skip_lines = flags.integer("skip-lines", 0);
+  if (flags.has("footer-rows")) given.footer_rows = flags.integer("footer-rows", 0);
   return given;
 }
 
@@ -191,7 +192,8 @@ int main(int argc, char** argv) {
        {"delimiter", "", "one of , ; | tab"},
        {"decimal", "", "the decimal mark: . or ,"},
        {"header", "", "whether the first row names the columns: yes or no"},
-       {"skip-lines", "", "how many lines lie above the table"}},
+       {"skip-lines", "", "how many lines lie above the table"},
+       {"footer-rows", "", "how many rows to leave out at the end"}},
       [](const auto& device, const examples::Flags& flags) {
         if (flags.has("data") == flags.has("predict") || flags.has("predict") != flags.has("model")) {
           throw std::invalid_argument("give either --data, or --predict and --model; see --help");

@@ -197,3 +197,60 @@ TEST_CASE("a header of numbers is not read as data") {
     CHECK(read(text).lines.at(0) == 1);
   }
 }
+
+TEST_CASE("a title as full as the header is not dropped in its place") {
+  const std::string table = "a,b,y\n1,2,u\n4,5,v\n";
+  const std::string titled = "Survey,north,page one\n" + table;
+  for (const nn::Missing missing : {refuse, drop, fill}) {
+    CHECK_REFUSED("line 1 may be a title or the header", read(titled, missing));
+    CHECK_REFUSED("`skip_lines`", read(titled, missing, {.header = true}));
+    const std::string clean = read(table).schema.to_text();
+    CHECK(read(titled, missing, {.skip_lines = 1}).schema.to_text() == clean);
+    CHECK(nn::read_csv(bytes(titled), {.targets = {"y"}, .missing = missing}).schema.to_text() == clean);
+  }
+  const std::string units = "a,y\nmm,g\n1,2\n";
+  CHECK(read(units, drop, {.skip_lines = 0}).dropped_rows == 1);
+  CHECK(nn::read_csv(bytes(units), {.targets = {"y"}, .missing = drop}).dropped_rows == 1);
+}
+
+TEST_CASE("a last row of totals is not read as data") {
+  const std::string table = "shop,a,y\nnorth,1.5,10\nsouth,2,20\nnorth,4,35\n";
+  const auto clean = read(table);
+  const auto is_clean = [&](const nn::Table<>& found) {
+    return found.inputs.values == clean.inputs.values && found.targets.values == clean.targets.values &&
+           found.schema.to_text() == clean.schema.to_text() && found.dropped_rows == 0;
+  };
+  for (const nn::Missing missing : {refuse, drop, fill}) {
+    for (const char* last : {"Total,7.5,65", "\nTOTAL:,,65\n,,\n", ",Sum,65\n", "Grand Total,2.5,65\n"}) {
+      CAPTURE(std::string(last));
+      CHECK(is_clean(read(table + last, missing)));
+    }
+    for (const char* last : {"Total,7,60\n", "Average,2.5,21.7\n", "Gesamt,7.5,65\n", ",7.5,65\n"}) {
+      CAPTURE(std::string(last));
+      CHECK_REFUSED("line 5 may be a row of totals", read(table + last, missing));
+      CHECK(is_clean(read(table + last, missing, {.footer_rows = 1})));
+    }
+  }
+  const std::string totalled = table + "Total,7.5,65\n";
+  CHECK(new_rows(totalled, clean.schema) == clean.inputs.values);
+  CHECK(nn::read_csv(bytes(totalled), {.ignore = {"shop"}}).inputs.rows() == 3);
+  CHECK(read(totalled, refuse, {.footer_rows = 0}).inputs.rows() == 4);
+  CHECK(is_clean(read(totalled + "\r\nSource: tills\n\n", refuse, {.footer_rows = 2})));
+  CHECK_REFUSED("leaves none", read(table, refuse, {.footer_rows = 4}));
+  CHECK_REFUSED("negative", read(table, refuse, {.footer_rows = -1}));
+
+  // A label may be spelt so, and a few numbers may add up by chance.
+  const std::string knees = "kind,a,y\ntotal,1,1\npartial,2,2\ntotal,3,3\n";
+  CHECK(read(knees).inputs.rows() == 3);
+  CHECK(new_rows("kind,a\ntotal,5\n", schema_of(knees)) == Values{0, 1, 5});
+  CHECK(read("a,y\n1,2\n3,4\n4,6\n").inputs.rows() == 3);
+}
+
+TEST_CASE("between tabs, a point that may set off thousands is not guessed at") {
+  const std::string doubtful = "a\ty\n1.234\t1\n987\t2\n";
+  CHECK_REFUSED("line 2, column 1 ('a'): '1.234' may hold", read(doubtful));
+  CHECK(read(doubtful, refuse, {.decimal = '.'}).inputs.values == Values{1.234F, 987});
+  CHECK(read(doubtful + "0.125\t3\n").inputs.values == Values{1.234F, 987, 0.125});
+  CHECK(read("a,y\n1.234,1\n987,2\n").inputs.values == Values{1.234F, 987});
+  CHECK(new_rows(doubtful, schema_of("a,y\n1.5,1\n")) == Values{1.234F, 987});
+}

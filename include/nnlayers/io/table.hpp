@@ -31,6 +31,7 @@ struct CsvFormat {
   std::optional<bool> header = {};
   std::optional<Index> skip_lines = {};  // above the header or the first row
   std::vector<std::string> missing_marks = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "?"};
+  std::optional<Index> footer_rows = {};  // at the end, to be left out; blank ones do not count
 };
 
 struct CsvOptions {

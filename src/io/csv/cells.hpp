@@ -8,6 +8,7 @@
 namespace nnlayers::detail {
 
 inline bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+inline char lower_case(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
 // Without the spaces at either end, no-break spaces too.
 std::string_view trim(std::string_view text);

@@ -31,7 +31,7 @@ struct RowReader {
     while (text_rows.count() <= row)
       layout.input().require(text_rows.next(), "the file changed while it was being read");
     const auto position = static_cast<std::size_t>(column.position);
-    const std::string_view text = text_rows.cell(position);
+    const std::string_view text = text_rows.cells()[position];
     const auto refuse = [&](const auto&... why) {
       layout.input().fail(layout.place(text_rows.line(), position), ": ", in_quotes(text), why...);
     };

@@ -32,7 +32,10 @@ class StartFinder {
 
   TableStart find() const {
     std::size_t first = format_.skip_lines ? 0 : past_wide_titles(past_short_titles());
-    if (format_.header ? *format_.header : is_header(first)) return {rows_.subspan(first), true};
+    if (format_.header ? *format_.header : is_header(first)) {
+      if (has_rival_below(first)) refuse_title(first, "the header, since the next line has only names too");
+      return {rows_.subspan(first), true};
+    }
     while (first > 0 && has_known_label(first - 1)) --first;
     for (std::size_t title = 0; title < first; ++title) {
       if (may_be_in_table(title)) refuse_title(title, "a row with cells missing");
@@ -82,6 +85,12 @@ class StartFinder {
     const bool heads_an_index = opening.empty() && filled_cells(rows_[row]) + 1 == width_;
     return !heads_an_index && read_cell(opening, format_).kind != Cell::number && !has_wanted_name(row) &&
            !has_known_label(row) && !evidence(row).recurs;
+  }
+
+  // A title as full as the header looks like a header above a line of units. No title heads an index.
+  bool has_rival_below(std::size_t row) const {
+    return !format_.skip_lines && !has_wanted_name(row) && !rows_[row].cells.front().empty() &&
+           row + 1 < rows_.size() && filled_cells(rows_[row + 1]) + 1 >= width_ && is_clearly_header(row + 1);
   }
 
   bool is_header(std::size_t row) const {

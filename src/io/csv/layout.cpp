@@ -16,6 +16,17 @@ std::string_view text_of(const Input& input) {
   return bytes.substr(bytes.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
 }
 
+// How many bytes of `text` come before its last `count` rows.
+std::size_t bytes_above_footer(const Input& input, std::string_view text, char delimiter, Index first_line,
+                               Index count) {
+  std::vector<std::size_t> ends;
+  CsvRows rows(text, delimiter, first_line - 1);
+  while (rows.next()) ends.push_back(text.size() - rows.bytes_left());
+  input.require(rows.problem().empty(), rows.problem());
+  input.require(count < std::ssize(ends), "`footer_rows` leaves none of its ", ends.size(), " rows");
+  return ends[ends.size() - 1 - static_cast<std::size_t>(count)];
+}
+
 }  // namespace
 
 CsvLayout::CsvLayout(const Input& input, const CsvFormat& format, const Hints& hints)
@@ -24,6 +35,7 @@ CsvLayout::CsvLayout(const Input& input, const CsvFormat& format, const Hints& h
   input.require(!std::string_view("\"\r\n").contains(format.delimiter.value_or(',')),
                 "`delimiter` cannot be a quotation mark or a line break");
   input.require(format.skip_lines.value_or(0) >= 0, "`skip_lines` cannot be negative");
+  input.require(format.footer_rows.value_or(0) >= 0, "`footer_rows` cannot be negative");
 
   const Sample sample = best_sample(input, text_, format, hints);
   input.require(sample.problem.empty(), sample.problem);
@@ -34,6 +46,8 @@ CsvLayout::CsvLayout(const Input& input, const CsvFormat& format, const Hints& h
   const Row& first = rows.front();
   first_line_ = first.line;
   has_header_ = has_header;
+  if (const Index count = format.footer_rows.value_or(0); count > 0)
+    text_ = text_.substr(0, bytes_above_footer(input, text_, delimiter_, first_line_, count));
 
   if (has_header_) {
     names_.assign(first.cells.begin(), first.cells.begin() + static_cast<Index>(first.filled_width));

@@ -51,7 +51,7 @@ class DataRows {
   // False after the last. Throws at a row that cannot be read.
   bool next();
 
-  std::string_view cell(std::size_t column) const { return rows_.cells()[column]; }
+  const std::vector<std::string_view>& cells() const { return rows_.cells(); }
   Index line() const { return rows_.line(); }
   Index count() const { return count_; }            // so far
   Index short_rows() const { return short_rows_; }  // that `Missing::drop` has left out

@@ -7,6 +7,7 @@
 
 #include "../text.hpp"
 #include "cells.hpp"
+#include "totals.hpp"
 
 namespace nnlayers::detail {
 namespace {
@@ -44,9 +45,9 @@ class DecimalEvidence {
     const bool written_alike = layout.width() == 1 || layout.delimiter() == first_file.delimiter;
     const std::optional<char> earlier = first_file.decimal;
     if (earlier && written_alike && all_agree_with(*earlier)) return earlier;
-    // Semicolons are how a spreadsheet writes CSV where points set off thousands.
-    const bool doubts_points =
-        layout.delimiter() == ';' || (earlier == ',' && (written_alike || layout.delimiter() != ','));
+    // Where points set off thousands, a spreadsheet writes semicolons or tabs.
+    const bool doubts_points = layout.delimiter() == ';' || (layout.delimiter() == '\t' && !earlier) ||
+                               (earlier == ',' && (written_alike || layout.delimiter() != ','));
     const Sightings& doubt = unsure_[1].count == 0 && doubts_points ? unsure_[0] : unsure_[1];
     if (doubt.count > 0) {
       layout.input().fail(doubt.describe(layout),
@@ -68,9 +69,7 @@ class DecimalEvidence {
 // "Yes." and "yes" are more likely one label, mistyped, than two.
 std::string plain_spelling(std::string label) {
   if (label.ends_with('.')) label.pop_back();
-  for (char& letter : label) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
+  std::ranges::transform(label, label.begin(), lower_case);
   return label;
 }
 
@@ -127,6 +126,10 @@ class ColumnSurvey {
     return column;
   }
 
+  std::span<const double> numbers() const {
+    return numbers_.count > 0 ? readings_ : std::span<const double>{};
+  }
+
   // See Survey::readings. `column` is what `decide` gave.
   std::vector<double> take_readings(const Column& column) {
     if (column.labels.empty()) return numbers_.count > 0 ? std::move(readings_) : std::vector<double>{};
@@ -173,17 +176,29 @@ class ColumnSurvey {
 
 Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& requests, Missing missing,
               const Schema& first_file) {
-  std::vector<ColumnSurvey> columns(requests.begin(), requests.end());
+  std::vector<ColumnSurvey> columns;
   DecimalEvidence decimals;
   Survey found{};
-  DataRows rows(layout, missing);
-  while (rows.next()) {
-    for (std::size_t i = 0; i < columns.size(); ++i)
-      columns[i].add(layout, rows.cell(requests[i].position), rows.line(), decimals);
-    found.lines.push_back(rows.line());
-  }
-  layout.input().require(rows.count() > 0, "it has a header but no whole rows");
-  found.short_rows = rows.short_rows();
+  TotalsFinder totals(first_file);
+  const auto read_rows = [&](std::optional<Index> but_for_line) {
+    columns = {requests.begin(), requests.end()};
+    decimals = {};
+    found.lines.clear();
+    DataRows rows(layout, missing);
+    while (rows.next()) {
+      if (rows.line() == but_for_line) continue;
+      for (std::size_t i = 0; i < columns.size(); ++i)
+        columns[i].add(layout, rows.cells()[requests[i].position], rows.line(), decimals);
+      totals.see_row(rows.cells());
+      found.lines.push_back(rows.line());
+    }
+    layout.input().require(!found.lines.empty(), "it has a header but no whole rows");
+    found.short_rows = rows.short_rows();
+  };
+  read_rows({});
+  for (const ColumnSurvey& column : columns) totals.see_column(column.numbers());
+  if (totals.ends_in_totals(layout, found.lines.back())) read_rows(found.lines.back());
+
   for (const ColumnSurvey& column : columns) found.columns.push_back(column.decide(layout));
   found.decimal = decimals.decide(layout, first_file);
   found.readings.resize(layout.width());

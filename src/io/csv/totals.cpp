@@ -1,0 +1,62 @@
+#include "totals.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "../text.hpp"
+#include "cells.hpp"
+
+namespace nnlayers::detail {
+namespace {
+
+bool names_a_summary(std::string_view cell) {
+  static constexpr std::string_view names[] = {"total", "totals", "grand total", "sum", "average", "mean"};
+  if (cell.empty() || !is_letter(cell.front())) return false;
+  if (cell.ends_with(':')) cell.remove_suffix(1);
+  return std::ranges::any_of(
+      names, [&](std::string_view name) { return std::ranges::equal(cell, name, {}, lower_case); });
+}
+
+}  // namespace
+
+void TotalsFinder::see_row(std::span<const std::string_view> cells) {
+  const auto found = std::ranges::find_if(cells, names_a_summary);
+  name_ = found == cells.end() ? std::string_view{} : *found;
+  if (!name_.empty()) ++rows_by_name_[name_];
+}
+
+void TotalsFinder::see_column(std::span<const double> numbers) {
+  constexpr double rounding = 1e-3;  // a spreadsheet adds up more digits than it saves
+  if (numbers.empty() || std::isnan(numbers.back())) return;
+  double sum = 0;
+  double largest = 0;
+  Index terms = 0;
+  for (const double number : numbers.first(numbers.size() - 1)) {
+    if (std::isnan(number) || number == 0) continue;
+    sum += number;
+    largest = std::max(largest, std::abs(number));
+    ++terms;
+  }
+  const double last = numbers.back();
+  if (std::abs(last - sum) > rounding * std::max(std::abs(last), largest)) {
+    has_other_number_ = true;
+  } else if (std::abs(last) > largest) {  // a smaller sum may be an ordinary value too
+    summed_cells_ += terms;
+  }
+}
+
+bool TotalsFinder::ends_in_totals(const CsvLayout& layout, Index last_line) const {
+  constexpr Index cells_beyond_chance = 6;
+  if (layout.format().footer_rows) return false;
+  const auto has_label = [&](const Column& column) { return std::ranges::contains(column.labels, name_); };
+  const bool is_named = !name_.empty() && rows_by_name_.at(name_) == 1 &&
+                        std::ranges::none_of(first_file_.inputs, has_label) &&
+                        std::ranges::none_of(first_file_.targets, has_label);
+  if (is_named && summed_cells_ > 0) return true;
+  if (!is_named && (has_other_number_ || summed_cells_ < cells_beyond_chance)) return false;
+  layout.input().fail("line ", last_line, " may be a row of totals or of data: ",
+                      is_named ? "it alone says " + in_quotes(name_) : "it holds the sums of the rows above",
+                      "; set the option `footer_rows` to 1 to leave it out, or to 0 to read it");
+}
+
+}  // namespace nnlayers::detail

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <format>
 
+#include "identifier.hpp"
 #include "output.hpp"
 #include "text.hpp"
 
@@ -11,16 +12,6 @@ namespace nnlayers::detail {
 namespace {
 
 constexpr const char* operation = "export_header";
-
-constexpr std::string_view reserved_words =
-    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t"
-    " class compl concept const consteval constexpr constinit const_cast continue co_await co_return co_yield"
-    " decltype default delete do double dynamic_cast else enum explicit export extern false float for friend"
-    " goto if inline int long main mutable namespace new noexcept not not_eq nullptr operator or or_eq"
-    " private protected public register reinterpret_cast requires return short signed sizeof static "
-    "static_assert"
-    " static_cast std struct switch template this thread_local throw true try typedef typeid typename union"
-    " unsigned using virtual void volatile wchar_t while xor xor_eq ";
 
 // {0} is the name, {1} the type of a number, {2} and {3} the widths, {4} the definitions and {5} the body.
 constexpr std::string_view header = R"(// A trained network, exported by nnlayers.
@@ -56,14 +47,6 @@ inline void predict(const Real* input, Real* output) noexcept {{
 }}  // namespace {0}
 )";
 
-void require_identifier(const std::string& name) {
-  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
-  const auto may_follow = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '_'; };
-  require(!name.empty() && is_letter(name.front()) && std::ranges::all_of(name, may_follow) &&
-              !reserved_words.contains(" " + name + " "),
-          operation, in_quotes(name), " cannot name a C++ namespace");
-}
-
 template <class R>
 std::string literal(R value) {
   std::string text = std::format("{}", value);
@@ -94,7 +77,7 @@ std::string activation_function(const std::string& name, Formula formula) {
 template <class R>
 void write_header(const std::string& path, const std::string& name, const std::vector<ExportedStage>& stages,
                   const std::vector<R>& parameters) {
-  require_identifier(name);
+  require_namespace_name(operation, name);
   std::string definitions;
   std::string body;
   std::string from = "input";

@@ -59,6 +59,9 @@ TEST_CASE("export refuses what would not compile") {
   for (const char* name : {"", "2fast", "int", "a{}"}) {
     CHECK_REFUSED("cannot name", nn::export_header(net, scratch / "net.hpp", {.name = name}));
   }
+  for (const char* name : {"exp", "tanh", "y0", "random", "size_t", "NAN"}) {
+    CHECK_REFUSED("<cmath> has that name", nn::export_header(net, scratch / "net.hpp", {.name = name}));
+  }
   net.set_parameters(std::vector{0.0F, std::numeric_limits<float>::infinity()});
   CHECK_REFUSED("parameter 1 is inf", nn::export_header(net, scratch / "net.hpp"));
   CHECK(scratch.file_count() == 0);

@@ -16,4 +16,8 @@ target_link_libraries(export_writer PRIVATE nnlayers::nnlayers)
 
 add_script_test("an exported header runs on its own" exported-header $<TARGET_FILE:export_writer> ${CMAKE_CXX_COMPILER}
                 ${PROJECT_BINARY_DIR}/tests/docs)
+add_executable(export_names export/names.cpp)
+target_link_libraries(export_names PRIVATE nnlayers::nnlayers)
+add_script_test("no exported name clashes with <cmath>" exported-names $<TARGET_FILE:export_names> ${CMAKE_CXX_COMPILER})
+
 add_script_test("a decimal-comma C locale changes no file" decimal-comma $<TARGET_FILE:nnlayers_tests>)

@@ -1,6 +1,7 @@
 #include <nnlayers/cpu/sweep.hpp>
 
 #include <bit>
+#include <cstring>
 
 #include "dense.hpp"
 #include "device_state.hpp"
@@ -26,14 +27,40 @@ constexpr Index short_reduced_row = std::is_same_v<R, f32> ? 256 : 64;
 bool is_packed(const Layout& x) { return x.row_stride == x.columns; }
 bool repeats_a_row(const Layout& x) { return x.rows > 1 && x.row_stride == 0; }
 
-AnyStrided part_of(AnyStrided x, Range rows, Range columns) {
+Index element_bytes(const AnyStrided& x) {
   constexpr auto bytes = []<class... T>(TypeList<T...>) {
     return std::array{Index{sizeof(T)}...};
   }(ElementTypes{});
-  x.data = static_cast<std::byte*>(x.data) + x.offset(rows.first, columns.first) * bytes[x.type];
+  return bytes[x.type];
+}
+
+AnyStrided part_of(AnyStrided x, Range rows, Range columns) {
+  x.data = static_cast<std::byte*>(x.data) + x.offset(rows.first, columns.first) * element_bytes(x);
   x.rows = rows.count;
   x.columns = columns.count;
   return x;
+}
+
+// Whether a sweep copies long rows to rows of their own type, so that no element need be looked at.
+bool only_moves_bytes(const Sweep& sweep) {
+  const AnyStrided& x = sweep.x[0];
+  return sweep.only_copies && sweep.count == 1 && x.type == sweep.y.type && x.column_stride == 1 &&
+         sweep.y.column_stride == 1 && x.columns >= short_row<f16>;
+}
+
+// Each task takes some of the elements, counted row by row. x may be y.
+void move_bytes(Workers& workers, const AnyStrided& y, const AnyStrided& x) {
+  workers.run(workers.split(streaming_work(x.rows, x.columns), x.size()), [&](Task task) {
+    const Range own = task.share(x.size(), line);
+    Range rows{own.first / x.columns, 1};
+    for (Index at = own.first; at < own.end(); ++rows.first) {
+      const Index first = at - rows.first * x.columns;
+      const Range columns{first, std::min(x.columns - first, own.end() - at)};
+      std::memmove(part_of(y, rows, columns).data, part_of(x, rows, columns).data,
+                   static_cast<std::size_t>(columns.count * element_bytes(x)));
+      at += columns.count;
+    }
+  });
 }
 
 // Cuts a sweep into pieces, and copies those operands that are not rows of R.
@@ -185,6 +212,7 @@ void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, const ActivationCall<
 
 template <class R>
 void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, int which, const void* formula) {
+  if (only_moves_bytes(sweep)) return move_bytes(device.state().workers, sweep.y, sweep.x[0]);
   const RowKernel<R> kernel = device.state().formulas<R>().rows[which];
   for_each_piece<R>(device, sweep, [&](const Piece<R>& piece) { kernel(formula, piece.y, piece.x); });
 }

@@ -56,6 +56,18 @@ TEST_CASE_TEMPLATE("cpu: 16-bit conversions give the scalar ones' bits", T, nn::
   });
 }
 
+TEST_CASE("cpu: threads share a copy of long rows, and keep every bit") {
+  constexpr Index rows = 301, columns = 999, stride = 1003;
+  const nn::Cpu device({.threads = 3});
+  std::vector<nn::bf16> x(rows * stride);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i].bits = static_cast<std::uint16_t>(i);
+  const auto y =
+      nn::download(nn::convert<nn::bf16>(nn::dynamic_view(device, x.data(), rows, columns, stride)));
+  Index wrong = 0;
+  for (Index i = 0; i < rows * columns; ++i) wrong += y[i].bits != x[i / columns * stride + i % columns].bits;
+  CHECK(wrong == 0);
+}
+
 enum class Order { packed, padded, transposed, padded_transposed, scattered, one_row, one_column };
 constexpr Order writable[] = {Order::packed, Order::padded, Order::transposed, Order::padded_transposed,
                               Order::scattered};

@@ -20,6 +20,12 @@ Right<R> right(Source<R> x) {
   return {x.data, 1, x.stride, x.padded};
 }
 
+// Such a matrix is its own transpose.
+template <class R>
+bool is_packed_column(Matrix<R> x) {
+  return x.columns == 1 && x.stride == 1;
+}
+
 }  // namespace
 
 template <class R>
@@ -138,10 +144,12 @@ void Dense<R>::weight_gradient(Source<R> dy, Source<R> x, Matrix<R> dweight, R* 
   // Inputs that would leave most of a vector empty are cheaper with the vectors along the outputs instead.
   Index last = x.columns % math_.lanes;
   const Index cost_as_is = dy.rows * dy.columns;
-  const Index cost_turned = last * (dy.rows * ceil_div(dy.columns, math_.lanes) + 3 * dy.columns);
+  const Index cost_of_turning_back = is_packed_column(dweight) ? 0 : 3 * dy.columns;
+  const Index cost_turned = last * (dy.rows * ceil_div(dy.columns, math_.lanes) + cost_of_turning_back);
   if (cost_turned >= cost_as_is) last = 0;
   const Range body{0, x.columns - last};
-  math_.multiply({transposed_left<R>(dy), right(x), dy.rows, columns_of(dweight, body), write});
+  if (body.count > 0)
+    math_.multiply({transposed_left<R>(dy), right(x), dy.rows, columns_of(dweight, body), write});
   if (last > 0) {
     const Range rest{body.count, last};
     last_columns_of_gradient(dy, columns_of<const R>(x, rest), columns_of(dweight, rest), write);
@@ -151,7 +159,7 @@ void Dense<R>::weight_gradient(Source<R> dy, Source<R> x, Matrix<R> dweight, R* 
 template <class R>
 void Dense<R>::last_columns_of_gradient(Source<R> dy, Matrix<const R> x, Matrix<R> dweight,
                                         Write write) const {
-  if (x.columns == 1 && dweight.stride == 1) {  // a packed column is its own transpose
+  if (is_packed_column(dweight)) {
     return math_.multiply({transposed_left(x), right(dy), dy.rows, {dweight.data, 1, dy.columns}, write});
   }
   constexpr Index most_outputs = 64;

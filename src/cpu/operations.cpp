@@ -29,6 +29,12 @@ struct FlatParameters {
   }
 };
 
+// Packed rows are padded by those after them.
+template <class R>
+Source<R> block_of(Matrix<const R> x, Range rows) {
+  return {rows_of(x, rows), x.stride == x.columns && (x.rows - rows.end()) * x.columns >= line};
+}
+
 // Each task owns some outputs, and sums all rows straight into them. The product reads dy down its columns,
 // and rows that lie far apart would evict one another from the cache, so those are copied a piece at a time.
 template <class R>
@@ -52,12 +58,13 @@ void weight_gradient_by_outputs(DeviceState& state, Matrix<const R> dy, Matrix<c
     task.share(dy.columns, line).in_pieces(copies ? copied_outputs : dy.columns, [&](Range outputs) {
       Range{0, dy.rows}.in_pieces(streams ? followed_rows : block_rows, [&](Range rows) {
         Matrix<const R> piece = columns_of(rows_of(dy, rows), outputs);
+        const bool is_padded = block_of(dy, rows).padded && !copies;
         if (copies) {
           const Matrix<R> copy{scratch.as<R>() + task.index * room, rows.count, outputs.count, stride};
           copy_rows(bytes_of(copy), bytes_of(piece));
           piece = copy;
         }
-        dense.weight_gradient({piece}, {rows_of(x, rows)}, rows_of(dweight, outputs),
+        dense.weight_gradient({piece, is_padded}, block_of(x, rows), rows_of(dweight, outputs),
                               offset(dbias, outputs.first), rows.first == 0 ? write : Write::add);
       });
     });
@@ -70,10 +77,13 @@ template <class R>
 void Operations<R>::linear_forward(const Cpu& device, const ActivationCall<R>& call, Matrix<const R> x,
                                    Matrix<const R> weight, const R* bias, Matrix<R> y, Write write) {
   if (y.rows == 0) return;
+  // Threads and lanes share out rows, so a product that is one row is made as one column.
+  if (y.rows == 1 && y.columns > 1 && bias == nullptr && write == Write::overwrite)
+    return linear_forward(device, call, weight, x, nullptr, {y.data, y.columns, 1}, write);
   DeviceState& state = device.state();
   const Dense<R> dense(state.arithmetic<R>());
   const Split split = state.workers.split(dense_work(y.rows, x.columns, y.columns), y.rows);
-  const bool packs = y.rows >= least_rows_to_pack;
+  const bool packs = y.rows >= least_rows_to_pack && y.columns > 1;
   const LayerActivation<R> activation(call, state.formulas<R>());
   const bool staged = write == Write::add && !activation.is_identity();  // y is added after the activation
 
@@ -135,7 +145,7 @@ void Operations<R>::linear_weight_gradient(const Cpu& device, Matrix<const R> dy
     const RowSums<R> sums(scratch.as<R>(), size, dy.rows, split.tasks);
     state.workers.run(split, [&](Task task) {
       sums.add(task, task.share(dy.rows, 1), [&](Range rows, R* partial, Write how) {
-        dense.weight_gradient({rows_of(dy, rows)}, {rows_of(x, rows)},
+        dense.weight_gradient(block_of(dy, rows), block_of(x, rows),
                               {dweight.data ? partial : nullptr, outputs, x.columns},
                               dbias ? partial + bias_at : nullptr, how);
       });

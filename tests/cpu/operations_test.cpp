@@ -1,4 +1,8 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <array>
+#include <span>
 
 #include "cpu/support.hpp"
 
@@ -193,6 +197,59 @@ TEST_CASE_TEMPLATE("cpu: a tall transposed matrix multiplies a column", R, nn::f
       nn::matmul(nn::transposed(stored), nn::upload<1, R>(device, b), y);
       CHECK(relative_error(numbers_of(y), expected) <= bound<R>);
     });
+  }
+}
+
+// Numbers that end where readable memory does.
+template <class R>
+class AtPageEnd {
+ public:
+  explicit AtPageEnd(const Numbers& numbers) {
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    const std::size_t readable = (numbers.size() * sizeof(R) / page + 1) * page;
+    void* const first = mmap(nullptr, readable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(mprotect(first, readable, PROT_READ | PROT_WRITE) == 0);
+    pages_ = {static_cast<std::byte*>(first), readable + page};
+    data_ = static_cast<R*>(first) + (readable / sizeof(R) - numbers.size());
+    std::ranges::copy(numbers, data_);
+  }
+  AtPageEnd(const AtPageEnd&) = delete;
+  AtPageEnd& operator=(const AtPageEnd&) = delete;
+  ~AtPageEnd() { munmap(pages_.data(), pages_.size()); }
+
+  const R* data() const { return data_; }
+
+ private:
+  std::span<std::byte> pages_;
+  R* data_;
+};
+
+TEST_CASE_TEMPLATE("cpu: a narrow matrix meets a vector on either side, and is not read past its end", R,
+                   nn::f32, nn::f64) {
+  for (const Index rows : {5, 129, 256, 4225, 40001}) {
+    for (const Index width : {1, 2, 3, 4, 5, 7, 8, 13}) {
+      INFO(rows, " x ", width);
+      const Numbers a = uniform(rows * width, 1, 0, 1);
+      const Numbers tall = uniform(rows, 2, 0, 1);
+      const Numbers brief = uniform(width, 3);
+      const Numbers by_rows = product({a, width, 1}, {brief, 1, 1}, rows, width, 1);
+      const Numbers by_columns = product({a, 1, width}, {tall, 1, 1}, width, rows, 1);
+      const AtPageEnd<R> stored(a);
+      on_each_set(2, [&](const nn::Cpu& device) {
+        const auto is_close = [](const auto& y, const Numbers& expected) {
+          const auto host = nn::download(y);
+          return relative_error({host.begin(), host.end()}, expected) <= bound<R>;
+        };
+        const auto matrix = nn::dynamic_view(device, stored.data(), rows, width);
+        const auto down = nn::upload<1, R>(device, tall);
+        const auto along = nn::upload<1, R>(device, brief);
+        CHECK(is_close(nn::matmul(matrix, along), by_rows));
+        CHECK(is_close(nn::matmul(nn::transposed(along), nn::transposed(matrix)), by_rows));
+        CHECK(is_close(nn::matmul(nn::transposed(matrix), down), by_columns));
+        CHECK(is_close(nn::matmul(nn::transposed(down), matrix), by_columns));
+        CHECK(is_close(nn::transposed(nn::convert<R>(nn::transposed(matrix))), a));
+      });
+    }
   }
 }
 

@@ -6,6 +6,25 @@
 
 namespace nnlayers::detail::cpu::NNL_SET {
 
+// For sums that fit in a vector, and one packed column of results. There is little work for each result, so
+// this keeps b in a register and stores whole vectors. Returns how many rows it has done.
+template <class Math, class R = typename Math::Word>
+NNL_INLINE Index short_dots(Left<R> a, const R* b, Index depth, Vector<R> bias, R* c, Index rows) {
+  const Part<R> part = part_of<R>(depth);
+  const Vector<R> right = part.load(b);
+  Index first = 0;
+  for (; first + lanes<R> <= rows; first += lanes<R>) {
+    Vector<R> terms[lanes<R>];
+    NNL_UNROLL
+    for (Vector<R>& term : terms) {
+      term = Math::multiply_add(part.load(a.data), right, Vector<R>(R(0)));
+      a.data += a.row_step;
+    }
+    store(c + first, bias + sums_of_lanes<R>(terms));
+  }
+  return first;
+}
+
 // One dot product for each lane: `Columns` columns from `column` on, by as many rows as that leaves.
 template <class Math, int Columns, class R = typename Math::Word>
 [[gnu::flatten]] void dot_columns(const Product<R>& p, Index column) {
@@ -16,7 +35,10 @@ template <class Math, int Columns, class R = typename Math::Word>
   for (int i = 0; i < lanes<R>; ++i) results[i] = p.bias ? p.bias[column + i % Columns] : R(0);
   const V bias = load(results);
 
-  for (Index first = 0; first < p.c.rows; first += tile_rows) {
+  Index first = 0;
+  if (Columns == 1 && p.depth <= lanes<R> && p.c.stride == 1 && p.write == Write::overwrite)
+    first = short_dots<Math>(p.a, b, p.depth, bias, p.c.data, p.c.rows);
+  for (; first < p.c.rows; first += tile_rows) {
     const Index rows = smaller(tile_rows, p.c.rows - first);
     const R* a[tile_rows];  // past the end, the last row is repeated
     NNL_UNROLL

@@ -59,6 +59,12 @@ void copy_panel(Product<R>& p, R* room) {
   p.b = {room, 0, step, true};
 }
 
+// Whether a vector that is read past the end of a row of b, among the first `depth`, meets only later rows.
+template <class R>
+NNL_INLINE bool later_rows_pad(const Product<R>& p, Index depth) {
+  return p.b.column_step == 1 && p.b.depth_step == p.c.columns && (p.depth - depth) * p.c.columns >= lanes<R>;
+}
+
 template <class Math, class R = typename Math::Word>
 void multiply(const Product<R>& whole) {
   constexpr Index rows_that_repay_a_copy = 48;
@@ -67,7 +73,8 @@ void multiply(const Product<R>& whole) {
   const Index depth =
       whole.depth <= run_depth ? run_depth : ceil_div(whole.depth, ceil_div(whole.depth, run_depth));
   for (Index k = 0; k < whole.depth; k += depth) {
-    const Product<R> run = run_of(whole, k, smaller(depth, whole.depth - k));
+    Product<R> run = run_of(whole, k, smaller(depth, whole.depth - k));
+    if (whole.c.rows < rows_that_repay_a_copy && later_rows_pad(whole, k + run.depth)) run.b.padded = true;
     Index column = 0;
     if constexpr (skips_zeros) {
       if (repays_skipping(run)) column = multiply_sparse<Math>(run);

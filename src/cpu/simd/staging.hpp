@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernel_tables.hpp"
+#include "simd/precisions.hpp"
 #include "simd/shuffles.hpp"
 
 // Copies between an operation's operands, of any element type and strides, and its row-major pieces.
@@ -30,6 +31,25 @@ NNL_INLINE void transpose_all(Matrix<const R> from, Matrix<R> to) {
       NNL_UNROLL
       for (int i = 0; i < lanes<R>; ++i) store(&to(column + i, row), square[i]);
     });
+  });
+}
+
+// The same for rows of up to `Most` elements. The compiler leaves out the shuffles that only more would need.
+template <class R, int Most = lanes<R>>
+NNL_INLINE void transpose_narrow(Matrix<const R> from, Matrix<R> to) {
+  if constexpr (Most > 2) {
+    if (from.columns <= Most / 2) return transpose_narrow<R, Most / 2>(from, to);
+  }
+  const Part<R> part = part_of<R>(from.columns);
+  for_groups<lanes<R>>(from.rows, [=](Index row) {
+    Vector<R> square[lanes<R>];
+    NNL_UNROLL
+    for (int i = 0; i < lanes<R>; ++i) square[i] = part.load(from.row(row + i));
+    transpose<R>(square);
+    NNL_UNROLL
+    for (int i = 0; i < Most; ++i) {
+      if (i < from.columns) store(&to(i, row), square[i]);
+    }
   });
 }
 
@@ -70,6 +90,10 @@ template <class T>
       if (to.column_stride == 1 && from.row_stride == 1) turn();
       if (to.row_stride == 1 && from.column_stride == 1)
         return transpose_all(from.matrix(), to.transposed().matrix());
+    }
+    if constexpr (has_masked_loads) {
+      if (to.row_stride == 1 && from.column_stride == 1 && to.rows >= lanes<T> && to.columns > 1)
+        return transpose_narrow(from.matrix(), to.transposed().matrix());
     }
   }
   if (to.columns < smaller(to.rows, 16)) turn();  // a short loop costs more than its elements
@@ -128,8 +152,7 @@ NNL_INLINE bool convert_quickly(T* to, const f32* from, Index count) {
                        _mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT));
     } else {
       const auto rounded = [](__m256 x) {
-        const auto bits = std::bit_cast<Native<std::uint32_t, 8>>(x);
-        return std::bit_cast<__m256i>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+        return std::bit_cast<__m256i>(round_bits<bf16>(std::bit_cast<Native<std::uint32_t, 8>>(x)) >> 16);
       };
       const __m256i quarters = _mm256_packus_epi32(rounded(low), rounded(high));
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + i),

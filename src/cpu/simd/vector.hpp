@@ -29,6 +29,13 @@ inline constexpr int vector_registers = 32;
 inline constexpr int vector_registers = 16;
 #endif
 
+// Whether part of a vector loads as quickly as a whole one.
+#ifdef __AVX2__
+inline constexpr bool has_masked_loads = true;
+#else
+inline constexpr bool has_masked_loads = false;
+#endif
+
 // The compiler's own vector of N elements, which has shuffles and subscripts.
 template <class T, int N>
 using Native [[gnu::vector_size(N * sizeof(T))]] = T;
@@ -102,6 +109,16 @@ struct Part {
     count == lanes<R> ? NNL_SET::store(to, x) : store_some(to, x, count);
   }
 
+#ifdef __AVX2__
+  NNL_INLINE static Vector<R> load_some(const R* from, int count) {
+    const auto mask = std::bit_cast<__m256i>(Part{count}.within().data);
+    if constexpr (sizeof(R) == 4) {
+      return _mm256_maskload_ps(from, mask);
+    } else {
+      return _mm256_maskload_pd(from, mask);
+    }
+  }
+#else
   static Vector<R> load_some(const R* from, int count) {
     Native<R, lanes<R>> x{};
     NNL_UNROLL
@@ -111,6 +128,7 @@ struct Part {
     }
     return std::bit_cast<Vector<R>>(x);
   }
+#endif
   static void store_some(R* to, Vector<R> x, int count) {
     NNL_UNROLL
     for (int i = 0; i < lanes<R> - 1; ++i) {

@@ -45,6 +45,7 @@ void read_csv(Bytes bytes) {
       nn::read_new_rows(bytes, nn::Schema::from_text(table.schema.to_text()), {.missing = missing});
     });
   }
+  read_or_refuse([&] { nn::read_csv(bytes, {.format = {.footer_rows = 1}}); });
 }
 
 }  // namespace

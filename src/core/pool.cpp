@@ -25,8 +25,8 @@ auto first_of_size(std::vector<detail::Block>& blocks, std::size_t bytes) {
 
 bool is_releasable(const detail::Block& block) { return block.use != Use::recorded_scratch; }
 
-// The storage model keeps the first use in a plug-in from allocating.
-[[gnu::tls_model("initial-exec")]] thread_local int scratch_only_depth = 0;
+// Not in the initial-exec model: with CUDA's runtime linked in, a plug-in would then fail to load.
+thread_local int scratch_only_depth = 0;
 
 }  // namespace
 

@@ -17,6 +17,7 @@ concept Activation = std::same_as<decltype(A::slope_from), const SlopeFrom>;
 
 namespace detail {
 
+// Formulas take it as a default argument, so that one CPU kernel serves every ratio.
 template <class Ratio>
 inline constexpr double ratio_value = static_cast<double>(Ratio::num) / Ratio::den;
 
@@ -57,12 +58,12 @@ struct LeakyReluWith {
   // A negative leak gives positive outputs on both sides.
   static constexpr auto slope_from = Leak::num < 0 ? SlopeFrom::input : SlopeFrom::output;
   template <class T>
-  NNL_HOST_DEVICE static T value(T x) {
-    return math::select(x < T(0), x * T(detail::ratio_value<Leak>), x);
+  NNL_HOST_DEVICE static T value(T x, double leak = detail::ratio_value<Leak>) {
+    return math::select(x < T(0), x * T(leak), x);
   }
   template <class T>
-  NNL_HOST_DEVICE static T slope(T x_or_y) {
-    return math::select(x_or_y > T(0), T(1), T(detail::ratio_value<Leak>));
+  NNL_HOST_DEVICE static T slope(T x_or_y, double leak = detail::ratio_value<Leak>) {
+    return math::select(x_or_y > T(0), T(1), T(leak));
   }
 };
 using LeakyRelu = LeakyReluWith<std::ratio<1, 100>>;
@@ -71,12 +72,12 @@ template <class Ceiling>
 struct ClippedReluWith {
   static constexpr auto slope_from = SlopeFrom::output;
   template <class T>
-  NNL_HOST_DEVICE static T value(T x) {
-    return math::clamp(x, T(0), T(detail::ratio_value<Ceiling>));
+  NNL_HOST_DEVICE static T value(T x, double ceiling = detail::ratio_value<Ceiling>) {
+    return math::clamp(x, T(0), T(ceiling));
   }
   template <class T>
-  NNL_HOST_DEVICE static T slope(T y) {
-    return math::select(y < T(detail::ratio_value<Ceiling>), Relu::slope(y), T(0));
+  NNL_HOST_DEVICE static T slope(T y, double ceiling = detail::ratio_value<Ceiling>) {
+    return math::select(y < T(ceiling), Relu::slope(y), T(0));
   }
 };
 using ClippedRelu = ClippedReluWith<std::ratio<1>>;
@@ -86,12 +87,12 @@ struct EluWith {
   static_assert(Alpha::num > 0, "nnlayers: Elu's alpha must be above 0");
   static constexpr auto slope_from = SlopeFrom::output;
   template <class T>
-  NNL_HOST_DEVICE static T value(T x) {
-    return math::select(x < T(0), T(detail::ratio_value<Alpha>) * math::expm1(math::at_most(x, T(0))), x);
+  NNL_HOST_DEVICE static T value(T x, double alpha = detail::ratio_value<Alpha>) {
+    return math::select(x < T(0), T(alpha) * math::expm1(math::at_most(x, T(0))), x);
   }
   template <class T>
-  NNL_HOST_DEVICE static T slope(T y) {
-    return math::select(y > T(0), T(1), y + T(detail::ratio_value<Alpha>));
+  NNL_HOST_DEVICE static T slope(T y, double alpha = detail::ratio_value<Alpha>) {
+    return math::select(y > T(0), T(1), y + T(alpha));
   }
 };
 using Elu = EluWith<std::ratio<1>>;
@@ -137,12 +138,12 @@ template <class Beta>
 struct SoftplusWith {
   static constexpr auto slope_from = SlopeFrom::output;
   template <class T>
-  NNL_HOST_DEVICE static T value(T x) {
-    return math::softplus(x * T(detail::ratio_value<Beta>)) * T(1 / detail::ratio_value<Beta>);
+  NNL_HOST_DEVICE static T value(T x, double beta = detail::ratio_value<Beta>) {
+    return math::softplus(x * T(beta)) * T(1 / beta);
   }
   template <class T>
-  NNL_HOST_DEVICE static T slope(T y) {
-    return -math::expm1(-y * T(detail::ratio_value<Beta>));
+  NNL_HOST_DEVICE static T slope(T y, double beta = detail::ratio_value<Beta>) {
+    return -math::expm1(-y * T(beta));
   }
 };
 using Softplus = SoftplusWith<std::ratio<1>>;
@@ -198,12 +199,12 @@ template <class Frequency>
 struct SineWith {
   static constexpr auto slope_from = SlopeFrom::input;
   template <class T>
-  NNL_HOST_DEVICE static T value(T x) {
-    return math::sin(x * T(detail::ratio_value<Frequency>));
+  NNL_HOST_DEVICE static T value(T x, double frequency = detail::ratio_value<Frequency>) {
+    return math::sin(x * T(frequency));
   }
   template <class T>
-  NNL_HOST_DEVICE static T slope(T x) {
-    return T(detail::ratio_value<Frequency>) * math::cos(x * T(detail::ratio_value<Frequency>));
+  NNL_HOST_DEVICE static T slope(T x, double frequency = detail::ratio_value<Frequency>) {
+    return T(frequency) * math::cos(x * T(frequency));
   }
 };
 using Sine = SineWith<std::ratio<1>>;

@@ -4,12 +4,6 @@
 
 // The built-in activations, losses, rules, row formulas and reductions, on vectors.
 
-// An activation is all static, so this is the one way to hand its formula a ratio at run time. The storage
-// model keeps the first use in a plug-in from allocating.
-template <>
-[[gnu::tls_model("initial-exec")]] inline thread_local double
-    nnlayers::detail::ratio_value<nnlayers::detail::cpu::AnyRatio> = 1;
-
 namespace nnlayers::detail::cpu::NNL_SET {
 namespace {
 
@@ -24,17 +18,34 @@ NNL_INLINE void map(Matrix<R> to, F f, From... from) {
   }
 }
 
+template <class A>
+constexpr bool takes_ratio = false;
+template <template <class> class With>
+constexpr bool takes_ratio<With<AnyRatio>> = true;
+
 template <class A, class R>
 [[gnu::flatten]] void values(const Matrix<const R>& x, const Matrix<R>& y, double ratio) {
-  ratio_value<AnyRatio> = ratio;
-  map(y, [](Vector<R> input) { return A::value(input); }, x);
+  const auto value = [=](Vector<R> input) {
+    if constexpr (takes_ratio<A>) {
+      return A::value(input, ratio);
+    } else {
+      return A::value(input);
+    }
+  };
+  map(y, value, x);
 }
 
 template <class A, class R>
 [[gnu::flatten]] void slopes(const Matrix<const R>& at, const Matrix<const R>& dy, const Matrix<R>& dx,
                              double ratio) {
-  ratio_value<AnyRatio> = ratio;
-  map(dx, [](Vector<R> argument, Vector<R> gradient) { return gradient * A::slope(argument); }, at, dy);
+  const auto times_slope = [=](Vector<R> argument, Vector<R> gradient) {
+    if constexpr (takes_ratio<A>) {
+      return gradient * A::slope(argument, ratio);
+    } else {
+      return gradient * A::slope(argument);
+    }
+  };
+  map(dx, times_slope, at, dy);
 }
 
 template <class Rule, class R>

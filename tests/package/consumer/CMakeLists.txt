@@ -17,6 +17,8 @@ add_library(plugin SHARED plugin.cpp)
 target_link_libraries(plugin PRIVATE nnlayers::nnlayers)
 add_executable(on_cpu on_cpu.cpp)
 target_link_libraries(on_cpu PRIVATE plugin)
+add_executable(host host.cpp)
+target_link_libraries(host PRIVATE ${CMAKE_DL_LIBS})
 
 if(WITH_CU_FILE)
   add_executable(on_gpu on_gpu.cu)

@@ -20,7 +20,7 @@ function(native_peer name source)
 endfunction()
 
 native_peer(nnlayers ours.cpp nnlayers::nnlayers)
-native_peer(features features.cpp nnlayers::nnlayers)
+native_peer(features ../features.cpp nnlayers::nnlayers)
 
 # Eigen at its best.
 find_package(OpenMP QUIET COMPONENTS CXX)

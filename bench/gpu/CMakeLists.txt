@@ -10,6 +10,11 @@ target_link_libraries(gpu_operations PRIVATE nnlayers::nnlayers)
 add_executable(gpu_streaming streaming.cu)
 target_link_libraries(gpu_streaming PRIVATE nnlayers::nnlayers)
 
+add_library(gpu_features MODULE ../features.cpp)
+set_source_files_properties(../features.cpp PROPERTIES LANGUAGE CUDA)
+set_target_properties(gpu_features PROPERTIES PREFIX "" OUTPUT_NAME features)
+target_link_libraries(gpu_features PRIVATE nnlayers::nnlayers)
+
 add_executable(gpu_networks networks.cpp)
 target_link_libraries(gpu_networks PRIVATE nnlayers::nnlayers)
 
@@ -52,4 +57,4 @@ foreach(position RANGE ${last})
   endif()
 endforeach()
 
-add_dependencies(benchmarks gpu_kernels gpu_evaluators gpu_networks gpu_operations gpu_streaming)
+add_dependencies(benchmarks gpu_kernels gpu_evaluators gpu_features gpu_networks gpu_operations gpu_streaming)

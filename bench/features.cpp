@@ -1,23 +1,27 @@
-// Small networks that each use one feature, for features.py to call in every way.
+// Small networks that each use one feature, for each device's features.py to call in every way.
 
 #include <functional>
 #include <map>
-#include <span>
+#include <memory>
 #include <string>
 
 #include <nnlayers/nnlayers.hpp>
-
-#include "module.hpp"
 
 namespace nn = nnlayers;
 
 namespace {
 
+#ifdef __CUDACC__
+using Device = nn::Cuda;
+#else
+using Device = nn::Cpu;
+#endif
+
 constexpr int inputs = 30;
 constexpr int hidden = 72;
 constexpr int outputs = 5;
 
-// The numbers are f64 for an f64 network, and otherwise f32.
+// The numbers are f64 for an f64 network, and otherwise f32. They lie on the device.
 struct Data {
   std::int64_t rows;
   const void* x;
@@ -53,20 +57,24 @@ class Subject {
     } else if (call == "fit") {
       trainer_.fit(x, targets, {.batch_size = 1024});
     } else if (call == "sample") {
-      net_.evaluator()(x.data(), y.data());
+      if constexpr (std::is_same_v<Net, nn::Network<Model, nn::Cpu, T>>) net_.evaluator()(x.data(), y.data());
     } else if (call == "build") {
       nn::build<Model, T>(device_).predict(x, y);
     } else if (call == "save") {
       nn::save(net_, data.path);
     } else if (call == "load") {
       nn::load(net_, data.path);
+    } else if (call == "round trip") {
+      nn::upload<inputs>(device_, nn::download(x));
     }
   }
 
- private:
-  using Net = nn::Network<Model, nn::Cpu, T>;
+  void finish() const { device_.synchronize(); }
 
-  nn::Cpu device_;
+ private:
+  using Net = nn::Network<Model, Device, T>;
+
+  Device device_;
   Net net_;
   nn::Trainer<Net, Loss, Rule> trainer_;
 };
@@ -77,14 +85,15 @@ Repeat subject(const double* parameters) {
   return [held = std::make_shared<Subject<Model, T, Loss, Rule>>(parameters, clipping)](
              std::string_view call, const Data& data, std::int64_t times) {
     for (; times > 0; --times) held->run(call, data);
+    held->finish();
   };
 }
 
 // A user's own activation.
 struct Softsign {
   static constexpr auto slope_from = nn::SlopeFrom::output;
-  static float value(float x) { return x / (1 + nn::math::abs(x)); }
-  static float slope(float y) { return (1 - nn::math::abs(y)) * (1 - nn::math::abs(y)); }
+  NNL_HOST_DEVICE static float value(float x) { return x / (1 + nn::math::abs(x)); }
+  NNL_HOST_DEVICE static float slope(float y) { return (1 - nn::math::abs(y)) * (1 - nn::math::abs(y)); }
 };
 
 template <class Activation>
@@ -101,8 +110,8 @@ using Encoded = nn::Sequential<nn::FrequencyEncoding<inputs, octaves>,
 
 }  // namespace
 
-// `name` is a key of FEATURES in features.py.
-BENCH_EXPORT Repeat* create(const char* name, const double* parameters) {
+// `name` is a key of FEATURES in feature_table.py.
+extern "C" [[gnu::visibility("default")]] Repeat* create(const char* name, const double* parameters) {
   static const std::map<std::string, Repeat (*)(const double*)> subjects{
       {"Relu", subject<Plain>},
       {"f64", subject<Plain, nn::f64>},
@@ -130,8 +139,9 @@ BENCH_EXPORT Repeat* create(const char* name, const double* parameters) {
   return new Repeat(subjects.at(name)(parameters));
 }
 
-BENCH_EXPORT void destroy(Repeat* repeat) { delete repeat; }
+extern "C" [[gnu::visibility("default")]] void destroy(Repeat* repeat) { delete repeat; }
 
-BENCH_EXPORT void repeat(const Repeat* run, const char* call, const Data* data, std::int64_t times) {
+extern "C" [[gnu::visibility("default")]] void repeat(const Repeat* run, const char* call, const Data* data,
+                                                      std::int64_t times) {
   (*run)(call, *data, times);
 }

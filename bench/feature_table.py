@@ -1,0 +1,202 @@
+"""Each layer, precision and rule, in each way of calling it: ours, from features.cpp, and PyTorch's."""
+
+import ctypes
+import math
+import os
+from collections.abc import Callable, Sequence
+from ctypes import c_char_p, c_int64, c_void_p
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+INPUTS, HIDDEN, OUTPUTS, OCTAVES, FIT_BATCH = 30, 72, 5, 4, 1024  # as in features.cpp
+FUSED_ADAM = partial(torch.optim.Adam, fused=True)
+
+
+class Formula(nn.Module):
+    """A function of x and of what `inner` makes of x."""
+
+    def __init__(self, function: Callable[[Tensor, Tensor], Tensor], inner: nn.Module | None = None) -> None:
+        super().__init__()
+        self.function, self.inner = function, inner or nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.function(x, self.inner(x))
+
+
+def mlp(activation: Callable[[], nn.Module] = nn.ReLU) -> nn.Module:
+    first, second, last = nn.Linear(INPUTS, HIDDEN), nn.Linear(HIDDEN, HIDDEN), nn.Linear(HIDDEN, OUTPUTS)
+    return nn.Sequential(first, activation(), second, activation(), last)
+
+
+def around(layer: nn.Module, width: int = HIDDEN) -> nn.Module:
+    return nn.Sequential(nn.Linear(INPUTS, HIDDEN), nn.ReLU(), layer, nn.Linear(width, OUTPUTS))
+
+
+def encoded() -> nn.Module:
+    frequencies = (math.pi * 2.0 ** torch.arange(OCTAVES)).repeat_interleave(2)
+    phases = torch.tensor([0, math.pi / 2]).repeat(OCTAVES)
+    encoding = Formula(lambda x, _: torch.addcmul(phases, x[..., None], frequencies).sin_().flatten(1))
+    first = nn.Linear(2 * OCTAVES * INPUTS, HIDDEN)
+    return nn.Sequential(encoding, first, nn.ReLU(), nn.Linear(HIDDEN, OUTPUTS))
+
+
+def side_by_side(a: Tensor, b: Tensor) -> Tensor:
+    return torch.cat((a, b), 1)
+
+
+@dataclass(frozen=True)
+class Feature:
+    model: Callable[[], nn.Module] = mlp
+    precision: torch.dtype = torch.float32
+    loss: Callable[[], nn.Module] = nn.MSELoss
+    rule: Callable[..., torch.optim.Optimizer] = FUSED_ADAM
+    clips: bool = False
+
+
+FEATURES = {
+    "Relu": Feature(),
+    "f64": Feature(precision=torch.float64),
+    "f16": Feature(precision=torch.float16),
+    "bf16": Feature(precision=torch.bfloat16),
+    "Sigmoid": Feature(partial(mlp, nn.Sigmoid)),
+    "Silu": Feature(partial(mlp, nn.SiLU)),
+    "Gelu": Feature(partial(mlp, nn.GELU)),
+    "GeluTanh": Feature(partial(mlp, lambda: nn.GELU("tanh"))),
+    "Softplus": Feature(partial(mlp, nn.Softplus)),
+    "Elu": Feature(partial(mlp, nn.ELU)),
+    "Sine": Feature(partial(mlp, lambda: Formula(lambda x, _: x.sin()))),
+    "own activation": Feature(partial(mlp, nn.Softsign)),
+    "LayerNorm": Feature(lambda: around(nn.LayerNorm(HIDDEN))),
+    "BatchNorm": Feature(lambda: around(nn.BatchNorm1d(HIDDEN))),
+    "Dropout": Feature(lambda: around(nn.Dropout())),
+    "Prelu": Feature(lambda: around(nn.PReLU())),
+    "Softmax": Feature(lambda: around(nn.Softmax(1))),
+    "Residual": Feature(lambda: around(Formula(torch.add, nn.Linear(HIDDEN, HIDDEN)))),
+    "Concat": Feature(lambda: around(Formula(side_by_side, nn.Linear(HIDDEN, HIDDEN)), 2 * HIDDEN)),
+    "FrequencyEncoding": Feature(encoded),
+    "Huber, Sgd": Feature(loss=nn.HuberLoss, rule=partial(torch.optim.SGD, fused=True)),
+    "BCE, RmsProp": Feature(loss=nn.BCEWithLogitsLoss, rule=partial(torch.optim.RMSprop, foreach=True)),
+    "clipping": Feature(clips=True),
+}
+
+
+class Data(ctypes.Structure):
+    _fields_ = (
+        ("rows", c_int64),
+        ("x", c_void_p),
+        ("targets", c_void_p),
+        ("y", c_void_p),
+        ("path", c_char_p),
+    )
+
+
+class Pytorch:
+    """The calls of features.cpp."""
+
+    def __init__(self, feature: Feature, model: nn.Module, x: Tensor, targets: Tensor, path: Path) -> None:
+        self.feature, self.path, self.given_x = feature, path, x
+        self.model = model.to(feature.precision)
+        self.x, self.targets = x.to(feature.precision), targets.to(feature.precision)
+        self.loss, self.rule = feature.loss(), feature.rule(model.parameters())
+        for group in self.rule.param_groups:
+            group["capturable"] = x.is_cuda
+
+    def predict(self) -> Tensor:
+        with torch.inference_mode():
+            y: Tensor = self.model(self.x)
+        return y
+
+    sample = predict
+
+    def step(self, rows: Tensor | slice = slice(None)) -> None:
+        self.rule.zero_grad()
+        self.loss(self.model(self.x[rows]), self.targets[rows]).backward()
+        if self.feature.clips:
+            nn.utils.clip_grad_value_(self.model.parameters(), 1, foreach=True)
+            nn.utils.clip_grad_norm_(self.model.parameters(), 1, foreach=True)
+        self.rule.step()
+
+    def backward(self) -> None:
+        self.model(self.x.detach().requires_grad_()).backward(self.targets)
+
+    def evaluate(self) -> None:
+        self.loss(self.predict(), self.targets).item()
+
+    def fit(self) -> None:
+        for rows in torch.randperm(len(self.x)).split(FIT_BATCH):
+            self.step(rows)
+
+    def build(self) -> None:
+        with torch.inference_mode():
+            self.feature.model().to(self.feature.precision).eval()(self.x)
+
+    def save(self) -> None:
+        """Durably, as ours does."""
+        draft = self.path.with_suffix(".draft")
+        safetensors.torch.save_file(self.model.state_dict(), draft)
+        flush(draft)
+        draft.replace(self.path)
+        flush(self.path.parent)
+
+    def load(self) -> None:
+        self.model.load_state_dict(safetensors.torch.load_file(self.path))
+
+    def round_trip(self) -> None:
+        self.given_x.cpu().to(self.x.device)
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)
+
+
+class Contest:
+    """Our network and PyTorch's, with the same weights and data, on PyTorch's default device."""
+
+    def __init__(self, module: Path, name: str, rows: int, folder: Path) -> None:
+        feature = FEATURES[name]
+        model = feature.model().eval()
+        flat = nn.utils.parameters_to_vector(model.parameters()).double().cpu()
+        real = torch.promote_types(feature.precision, torch.float32)
+        x, targets, y = self.batches = [torch.rand(rows, n, dtype=real) for n in (INPUTS, OUTPUTS, OUTPUTS)]
+        path = bytes(folder / "ours.safetensors")
+        self.data = Data(rows, x.data_ptr(), targets.data_ptr(), y.data_ptr(), path)
+        self.library = ctypes.CDLL(str(module.resolve()))
+        self.library.create.restype = c_void_p
+        self.handle = c_void_p(self.library.create(name.encode(), c_void_p(flat.data_ptr())))
+        self.pytorch = Pytorch(feature, model, x, targets, folder / "theirs.safetensors")
+
+        wanted = self.pytorch.predict().float()
+        bound = (5e-2 if feature.precision.itemsize == 2 else 1e-4) * wanted.abs().max().item()
+        self.ours("predict", 1)
+        if not (y - wanted).abs().max() <= bound:
+            raise SystemExit(f"PyTorch's {name} disagrees with nnlayers")
+
+    def __del__(self) -> None:
+        self.library.destroy(self.handle)
+
+    def ours(self, call: str, times: int) -> None:
+        """Waits for the device."""
+        self.library.repeat(self.handle, call.encode(), ctypes.byref(self.data), c_int64(times))
+
+    def theirs(self, call: str) -> Callable[[], object]:
+        self.pytorch.model.train(call in ("step", "backward", "fit"))
+        method: Callable[[], object] = getattr(self.pytorch, call.replace(" ", "_"))
+        return method
+
+
+def print_table(
+    calls: Sequence[tuple[str, int]], times: Callable[[str, str, int], tuple[float, float]]
+) -> None:
+    """times(feature, call, rows) gives our microseconds and PyTorch's."""
+    print(f"{'':18}" + "".join(f"{f'{call} {rows}':>18}" for call, rows in calls))
+    for name in FEATURES:
+        pairs = (times(name, call, rows) for call, rows in calls)
+        cells = (f"{ours:.4g} ({theirs / ours:.1f})" for ours, theirs in pairs)
+        print(f"{name:18}" + "".join(f"{cell:>18}" for cell in cells), flush=True)

@@ -122,17 +122,17 @@ struct LayerCode<FrequencyEncoding<In, Octaves>> {
   static constexpr int per_input = 2 * Octaves;
 
   template <class R>
-  struct Angles {
+  struct Waves {
     static constexpr bool takes_position = true;
     Matrix<const R> x;
 
     NNL_HOST_DEVICE R operator()(Index position) const {
       const Index input = position / per_input;
-      return encoding::angle(x(input / In, input % In), static_cast<int>(position % per_input));
+      return Sine::value(encoding::angle(x(input / In, input % In), static_cast<int>(position % per_input)));
     }
   };
 
-  // All of one input's, so that a CPU finds the input and each octave's whole turns once.
+  // The angles of one input, so that a CPU finds the input and each octave's whole turns once.
   template <class R>
   struct AnglesOfInput {
     Matrix<const R> x;
@@ -169,10 +169,10 @@ struct LayerCode<FrequencyEncoding<In, Octaves>> {
     if constexpr (std::is_same_v<Device, Cpu>) {
       Kernels<Device>::for_each(call.y.device(), call.x.rows() * In,
                                 AnglesOfInput<R>{call.x.matrix(), call.y.matrix()});
+      activate<Sine>(call.y, call.y);
     } else {
-      ops::generate(call.y.device(), Angles<R>{call.x.matrix()}, strided_of(call.y));
+      ops::generate(call.y.device(), Waves<R>{call.x.matrix()}, strided_of(call.y));
     }
-    activate<Sine>(call.y, call.y);
   }
 
   template <class Call, class R = typename Call::value_type>

@@ -34,31 +34,46 @@ template <class S>
 __device__ __forceinline__ bool store_block_sums(GradientSums<S>& sums, float factor, int group,
                                                  const SweepJob& job) {
   using Slots = Run<float, 4>;
-  const bool is_last = group + 1 == job.groups;
   Slots* carried = dynamic_shared<Slots>() + thread_in_group();
   Slots* row = reinterpret_cast<Slots*>(job.partial.row(blockIdx.x)) + thread_in_group();
-  const Slots* from = group > 0 ? carried : job.write == Write::add ? row : nullptr;
-  Slots* to = is_last ? row : carried;
-  bool finite = true;
-  for (int turn = 0; turn < job.groups; ++turn) {
-    __syncthreads();
-    if (turn != group) continue;
+  const auto each_block = [&](auto visit) {
     sums.each([&](auto& part, int first_block) {
-      // All the loads first: the compiler cannot move one past a store.
       NNL_UNROLL
-      for (int block = 0; block < part.blocks; ++block) {
-        const Slots before = from != nullptr ? from[(first_block + block) * group_threads] : Slots{};
-        NNL_UNROLL
-        for (int e = 0; e < 4; ++e) part.at[block][e] = before.at[e] + factor * part.at[block][e];
-      }
-      NNL_UNROLL
-      for (int block = 0; block < part.blocks; ++block) {
-        const float (&v)[4] = part.at[block];
-        to[(first_block + block) * group_threads] = {{v[0], v[1], v[2], v[3]}};
-        finite &= is_summable((fabsf(v[0]) + fabsf(v[1])) + (fabsf(v[2]) + fabsf(v[3])));
-      }
+      for (int block = 0; block < part.blocks; ++block)
+        visit(part.at[block], (first_block + block) * group_threads);
     });
+  };
+  const auto add = [&](const Slots* from) {
+    each_block([&](float (&v)[4], int at) {
+      const Slots before = from[at];
+      NNL_UNROLL
+      for (int e = 0; e < 4; ++e) v[e] += before.at[e];
+    });
+  };
+  const auto store = [&](Slots* to) {
+    each_block([&](float (&v)[4], int at) { to[at] = {{v[0], v[1], v[2], v[3]}}; });
+  };
+  // One barrier would do. But once groups have met unequal numbers of times, racecheck sees hazards across
+  // one that are not there.
+  const auto meet = [] {
+    __syncthreads();
+    __syncthreads();
+  };
+
+  sums.each([&](auto& part, int) { part.each([&](float& sum, int, int) { sum *= factor; }); });
+  if (group == 0 && job.write == Write::add) add(row);
+  meet();
+  for (int turn = 1; turn < job.groups; ++turn) {
+    if (group + 1 == turn) store(carried);
+    meet();
+    if (group == turn) add(carried);
   }
+  if (group + 1 != job.groups) return true;
+  store(row);
+  bool finite = true;
+  each_block([&](float (&v)[4], int) {
+    finite &= is_summable((fabsf(v[0]) + fabsf(v[1])) + (fabsf(v[2]) + fabsf(v[3])));
+  });
   return finite;
 }
 

@@ -20,7 +20,7 @@ class HalfProduct {
 
   // As many as fill an H100's multiprocessor. Before sm_80 there is room for one.
   __host__ __device__ static constexpr int stages_for(int capability) {
-    return capability < 80 ? 1 : Columns <= 128 ? 3 : 4;
+    return capability < 80 ? 1 : 192 * 1024 / blocks_per_multiprocessor / stage_bytes;
   }
   __host__ __device__ static constexpr int shared_bytes(int capability) {
     return ring_bytes(stages_for(capability), stage_bytes);

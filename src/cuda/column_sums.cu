@@ -39,20 +39,22 @@ template <class R>
 void sum_columns(const Cuda& device, Matrix<const R> x, R* sums, Write write) {
   const Card& card = device.context().card();
   const StoreSum<R> store{{sums, 1, x.columns}, write};
-  const auto is_short = [&](ColumnSumShape shape) {
-    return x.rows <= short_column * (shape.threads >> shape.across_bits);
+  const auto rows_each = [&](ColumnSumShape shape) {
+    return ceil_div(x.rows, shape.threads >> shape.across_bits);
   };
-  // A small block has fewer partial sums to add up.
-  if (const ColumnSumShape small = one_band(card, x, 256); is_short(small))
-    return launch_column_sums(device, x, small, store);
-  const ColumnSumShape single = one_band(card, x);
+  // Latency bounds a short sum, and fewer blocks with wider strips make fewer requests.
+  if (const ColumnSumShape wide = one_band(ceil_div(card.multiprocessors, 2), x);
+      rows_each(wide) <= short_column / 2)
+    return launch_column_sums<sizeof(R) == sizeof(f32)>(device, x, wide, store);
+  const ColumnSumShape single = one_band(card.multiprocessors, x);
   const ColumnSumShape banded = many_bands(card, x);
-  if (is_short(single) || x.rows <= banded.band_rows) return launch_column_sums(device, x, single, store);
+  if (rows_each(single) <= short_column || x.rows <= banded.band_rows)
+    return launch_column_sums(device, x, single, store);
   const Index bands = ceil_div(x.rows, banded.band_rows);
   const Allocation scratch = device.pool().scratch(sizeof(R) * static_cast<std::size_t>(bands * x.columns));
   const Matrix<R> partial{scratch.as<R>(), bands, x.columns};
   launch_column_sums(device, x, banded, StoreSum<R>{partial, Write::overwrite});
-  launch_column_sums<R>(device, partial, one_band<R>(card, partial), store);
+  launch_column_sums<false, R>(device, partial, one_band<R>(card.multiprocessors, partial), store);
 }
 
 template void sum_columns(const Cuda&, Matrix<const f32>, f32*, Write);

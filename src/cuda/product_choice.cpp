@@ -17,7 +17,8 @@ constexpr Index shortest_split = 128;
 constexpr int most_waves = 3;
 constexpr Index largest_tile = 128 * 129;
 
-// A kind of kernel's costs, in nanoseconds: a least-squares fit to the times of every choice on an H200.
+// A kind of kernel's costs, in about nanoseconds. They were fitted to pick well among the choices for some
+// 440 products of random sizes on an H200, where they lose 3% to the best on average.
 struct Costs {
   Index step_depth;
   double step_latency;
@@ -28,8 +29,8 @@ struct Costs {
   double ends_per_element;  // of each team's tile
 };
 
-constexpr Costs staged_costs{32, 710, 0.021, 1.4, 0.054, 830, 0.21};
-constexpr Costs direct_costs{16, 140, 0.69, 1.0, 0.047, 600, 0.059};
+constexpr Costs staged_costs{32, 1200, 0.027, 3.3, 0.044, 470, 0.095};
+constexpr Costs direct_costs{16, 760, 0.48, 1.1, 0.077, 560, 0.063};
 
 double estimate(const Card& card, ProductSize size, const TileOption& tile, const ProductChoice& choice) {
   const auto real = [](Index count) { return static_cast<double>(count); };
@@ -45,7 +46,7 @@ double estimate(const Card& card, ProductSize size, const TileOption& tile, cons
 
   const Index in_turn = ceil_div(blocks, card.multiprocessors);
   const Index waves = ceil_div(in_turn, tile.blocks_per_multiprocessor * (tile.most_teams / choice.teams));
-  const double adding = 2200 + real(choice.splits * size.rows * size.columns) / 430;
+  const double adding = 3500 + real(choice.splits * size.rows * size.columns) / 340;
   return real(waves) * costs.ends + std::max(real(waves) * latency, real(in_turn) * work) +
          (choice.splits > 1 ? adding : 0);
 }

@@ -18,7 +18,7 @@ __global__ __launch_bounds__(
 
 // A small product wants tiles that fill the card exactly once, so their sizes lie close together.
 using DirectTiles = TypeList<DirectTile<16, 16>, DirectTile<16, 32>, DirectTile<32, 32>, DirectTile<32, 56>,
-                             DirectTile<32, 64>, DirectTile<64, 40>>;
+                             DirectTile<32, 64>, DirectTile<64, 40>, DirectTile<48, 56>>;
 using StagedTiles =
     TypeList<StagedTile<128, 32>, StagedTile<128, 64>, StagedTile<128, 96>, StagedTile<128, 128>>;
 
@@ -84,7 +84,7 @@ void launch_product(const Cuda& device, Matrix<const R> left, Matrix<const R> ri
 
   const Index sums = rows * columns + (epilogue.bias_gradient != nullptr ? rows : 0);
   const Matrix<const R> partial{scratch, splits, sums, job.split_stride};
-  launch_column_sums(device, partial, one_band(device.context().card(), partial),
+  launch_column_sums(device, partial, one_band(device.context().card().multiprocessors, partial),
                      FinishSplits<Kind, R>{epilogue});
 }
 

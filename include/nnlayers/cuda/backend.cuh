@@ -18,7 +18,7 @@ class Plan<Model, T, Cuda> {
       : device_(device),
         parameters_(parameters),
         fused_(device, parameters),
-        resident_(device),
+        resident_(device, parameters),
         layerwise_(device, parameters) {}
 
   PlanKind inference_plan() const { return fused_.infers() ? PlanKind::fused : PlanKind::layerwise; }

@@ -51,7 +51,7 @@ struct UpdatingSink : GradientSink<float> {
 template <class Map>
 void add_up(const Cuda& device, Matrix<const float> partial, Map parameter_at,
             const GradientSink<float>& sink) {
-  launch_column_sums(device, partial, one_band(device.context().card(), partial),
+  launch_column_sums(device, partial, one_band(device.context().card().multiprocessors, partial),
                      MappedSink<Map>{sink, parameter_at});
 }
 

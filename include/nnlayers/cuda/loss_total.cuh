@@ -14,8 +14,6 @@ namespace nnlayers::detail {
 // The targets of some rows of a batch, and what is needed to report on them.
 template <class Target>
 struct Targets {
-  using Value = Target;
-
   Matrix<const Target> values;
   Index classes;
   Index first_row;  // within the whole batch

@@ -23,21 +23,71 @@ struct Update {
     return {state.applies(!state.not_finite), rule.template at_step<R>(state.learning_rate, state.steps + 1)};
   }
 
-  __device__ void apply(const Decision& decision, Index i, R gradient) const {
-    if (!decision.applies) return;
-    R parameter = parameters[i];
+  // A parameter and its moments, which may be loaded before the decision is known.
+  struct Held {
+    R parameter;
     R moments[Rule::moments > 0 ? Rule::moments : 1];
+  };
+
+  __device__ Held load(Index i) const {
+    Held held{parameters[i], {}};
     NNL_UNROLL
-    for (int m = 0; m < Rule::moments; ++m) moments[m] = memory.moments[m * count + i];
-    decision.step(parameter, gradient, moments);
-    parameters[i] = parameter;
-    NNL_UNROLL
-    for (int m = 0; m < Rule::moments; ++m) memory.moments[m * count + i] = moments[m];
+    for (int m = 0; m < Rule::moments; ++m) held.moments[m] = memory.moments[m * count + i];
+    return held;
   }
 
-  __device__ void apply_to_share(const Decision& decision) const {
-    for (Index i = grid_thread(); i < count; i += grid_threads()) apply(decision, i, memory.gradients[i]);
+  __device__ void apply(const Decision& decision, Index i, Held held, R gradient) const {
+    if (!decision.applies) return;
+    decision.step(held.parameter, gradient, held.moments);
+    parameters[i] = held.parameter;
+    NNL_UNROLL
+    for (int m = 0; m < Rule::moments; ++m) memory.moments[m * count + i] = held.moments[m];
   }
+
+  // One thread's parameters below `end`, `advance` apart. It takes them `Together` at a time, and the loads
+  // of the first of those may be in flight while it waits for the gradients or the decision.
+  template <int Together>
+  class Share {
+   public:
+    __device__ __forceinline__ Share(const Update& update, Index end, Index first, Index advance)
+        : update_(update), end_(end), first_(first), advance_(advance) {
+      load_parameters();
+    }
+
+    __device__ __forceinline__ void load_gradients() {
+      each([&](int k, Index i) { gradients_[k] = update_.memory.gradients[i]; });
+    }
+
+    __device__ __forceinline__ void apply(const Decision& decision) {
+#pragma unroll 1
+      while (true) {
+        each([&](int k, Index i) { update_.apply(decision, i, held_[k], gradients_[k]); });
+        first_ += Together * advance_;
+        if (first_ >= end_) return;
+        load_parameters();
+        load_gradients();
+      }
+    }
+
+   private:
+    template <class Visit>
+    __device__ __forceinline__ void each(Visit visit) {
+      NNL_UNROLL
+      for (int k = 0; k < Together; ++k) {
+        if (const Index i = first_ + k * advance_; i < end_) visit(k, i);
+      }
+    }
+    __device__ __forceinline__ void load_parameters() {
+      each([&](int k, Index i) { held_[k] = update_.load(i); });
+    }
+
+    const Update& update_;
+    Index end_;
+    Index first_;
+    Index advance_;
+    Held held_[Together] = {};
+    R gradients_[Together] = {};
+  };
 
   // One warp of each block calls this. The counters are advanced by whichever is last to have read them.
   template <class Loss>
@@ -67,9 +117,11 @@ template <class Rule, class R>
 __global__ void update_kernel(Update<Rule, R> update) {
   __shared__ cub::Uninitialized<typename Update<Rule, R>::Decision> decision;
   await_earlier_kernels();
+  typename Update<Rule, R>::template Share<1> share(update, update.count, grid_thread(), grid_threads());
+  share.load_gradients();
   if (threadIdx.x < warp_size) update.settle(EnteredLoss{}, decision.Alias());
   __syncthreads();
-  update.apply_to_share(decision.Alias());
+  share.apply(decision.Alias());
 }
 
 inline Grid parameter_grid(const Cuda& device, Index count) {
@@ -93,18 +145,22 @@ __global__ __launch_bounds__(1024) void sum_and_update_kernel(Update<Rule, float
   __shared__ cub::Uninitialized<typename Update<Rule, float>::Decision> decision;
   const Strip<4, float> strip(partial, shape);
   const bool decides = threadIdx.x >= shape.threads;
+  const Index likely = strip.likely_column() < 0 ? -1 : parameter_at(strip.likely_column());
+  typename Update<Rule, float>::Held held{};
   await_earlier_kernels();
+  if (likely >= 0) held = update.load(likely);
   if (decides) {
     update.settle(loss, decision.Alias());
   } else {
-    strip.load();
+    strip.load<5>();  // with 32 threads down, a row from each multiprocessor
   }
   __syncthreads();
   if (decides) return;
   strip.finish([&](Index /*band*/, Index column, float gradient) {
-    const Index i = parameter_at(column);
+    const bool is_held = column == strip.likely_column();
+    const Index i = is_held ? likely : parameter_at(column);
     if (i < 0) return;
-    update.apply(decision.Alias(), i, gradient);
+    update.apply(decision.Alias(), i, is_held ? held : update.load(i), gradient);
     update.memory.gradients[i] = gradient;
   });
 }
@@ -112,7 +168,7 @@ __global__ __launch_bounds__(1024) void sum_and_update_kernel(Update<Rule, float
 template <class Rule, class Map, class Loss>
 void sum_and_update(const Cuda& device, const Update<Rule, float>& update, Matrix<const float> partial,
                     Map parameter_at, const Loss& loss) {
-  const ColumnSumShape shape = one_band(device.context().card(), partial, 512);
+  const ColumnSumShape shape = one_band(device.context().card().multiprocessors, partial, 512);
   Grid grid = column_sum_grid(partial, shape);
   grid.threads += warp_size;
   launch(device, sum_and_update_kernel<Rule, Map, Loss>, grid, update, partial, shape, parameter_at, loss);

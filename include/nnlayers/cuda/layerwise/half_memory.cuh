@@ -1,5 +1,6 @@
 #pragma once
 
+#include <nnlayers/cuda/arena.hpp>
 #include <nnlayers/cuda/packed.cuh>
 #include <nnlayers/layers/dense_chain.hpp>
 
@@ -7,25 +8,15 @@
 
 namespace nnlayers::detail {
 
-// Hands out one block of memory piece by piece. Given none, it only counts.
-struct Arena {
-  float* memory;
-  Index size = 0;
-
-  float* take(Index elements) {
-    float* piece = memory != nullptr ? memory + size : nullptr;
-    size += round_up(elements, 32);
-    return piece;
-  }
+struct PackedArena : Arena {
   Packed packed(Index rows, int columns) {
     return Packed::at(take(Packed::pairs_for(rows, columns)), rows, columns);
   }
-  Matrix<float> wide(Index rows, Index columns) { return {take(rows * columns), rows, columns}; }
 };
 
 // What the forward pass leaves for the backward one.
 template <class Model>
-struct HalfSaved : Arena {
+struct HalfSaved : PackedArena {
   using Chain = DenseChain<Model>;
   static constexpr int count = Chain::count;
 
@@ -33,7 +24,7 @@ struct HalfSaved : Arena {
   Matrix<float> activated_x, last_sums;
 
   // A chained pass needs packed rows only for a backward pass.
-  HalfSaved(float* block, Index rows, bool packs_rows) : Arena{block} {
+  HalfSaved(float* block, Index rows, bool packs_rows) : PackedArena{{block}} {
     for_each_index<count>([&](auto i) {
       using L = typename Chain::template Layer<decltype(i)::value>;
       weights[i] = packed(L::outputs, L::inputs);
@@ -52,7 +43,7 @@ struct HalfSaved : Arena {
 
 // What the backward pass needs while it runs.
 template <class Model>
-struct HalfWork : Arena {
+struct HalfWork : PackedArena {
   using Chain = DenseChain<Model>;
   static constexpr int count = Chain::count;
 
@@ -61,7 +52,7 @@ struct HalfWork : Arena {
   float* scaling;
 
   HalfWork(float* block, Index rows, Index splits)
-      : Arena{block}, scaling(take(Rendezvous::most_blocks + 1)) {
+      : PackedArena{{block}}, scaling(take(Rendezvous::most_blocks + 1)) {
     for_each_index<count>(
         [&](auto i) { deltas[i] = packed(rows, Chain::template Layer<decltype(i)::value>::outputs); });
     if (!Chain::template Layer<count - 1>::is_plain) last_delta = wide(rows, Model::outputs);

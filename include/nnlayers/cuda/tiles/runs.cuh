@@ -72,6 +72,10 @@ __device__ __forceinline__ Run<R, Count> load_run_at(Matrix<const R> matrix, Ind
                                 row < matrix.rows ? static_cast<int>(matrix.columns) - column : 0);
 }
 
+// Keeps the loads before it from sinking to their first use. ptxas moves no access past this instruction,
+// which does nothing unless a profiler counts it.
+__device__ inline void issue_loads() { asm volatile("pmevent 0;" ::: "memory"); }
+
 // Asks L2 for the line of global memory at this address.
 __device__ inline void prefetch_line(const void* at) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(at)));

@@ -2,7 +2,5 @@
 
 bool plugin_learns() { return learns(nnlayers::Cpu{}); }
 
-#ifdef NNLAYERS_CUDA
-// Links CUDA's runtime in.
-extern "C" bool plugin_sees_gpu() { return nnlayers::Cuda::available(); }
-#endif
+// As CUDA's runtime has. A plug-in with one cannot be loaded if any of its code asks for static storage.
+alignas(4096) thread_local char page_aligned[1];

@@ -12,6 +12,7 @@ include(GNUInstallDirs)
 include(cmake/language.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
+include(cmake/unity.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests, examples and benchmarks as well as the library" ON)

@@ -36,6 +36,18 @@ endfunction()
 
 add_doctest_program(nnlayers_tests unit ${sources} ${cuda_sources})
 
+# Compiles together the files that match the patterns. Each keeps its names in a namespace of its own.
+function(group_tests group)
+  file(GLOB members ${ARGN})
+  nnlayers_compile_together(nnlayers_tests ${group} ${members})
+endfunction()
+
+# Two groups for nvcc, which take up to 2.5 GB each, keep two cores busy.
+group_tests(both_devices *_test.cpp)
+group_tests(toolbox toolbox/*_test.cpp io/*_test.cpp cuda/evaluator_test.cu cuda/stream_test.cu)
+group_tests(cpu cpu/*_test.cpp)
+group_tests(host host/*_test.cpp)
+
 file(GLOB sweep_sources CONFIGURE_DEPENDS sweep/*.cpp toolbox/*_test.cpp)
 nnlayers_compile_for_both_devices(${sweep_sources})
 add_doctest_program(nnlayers_sweep full EXCLUDE_FROM_ALL ${sweep_sources})

@@ -1,5 +1,6 @@
 #include "support/user_types.hpp"
 
+namespace formula_test {
 namespace {
 
 // A network that is the activation alone: its Linear passes the input through.
@@ -155,3 +156,5 @@ DEVICE_TEST("Sgd and Adam follow their published formulas") {
   check_rule<float>(device, nn::Adam{.learning_rate = 0.01, .weight_decay = 0.1}, adam);
   check_rule<double>(device, nn::Adam{.learning_rate = 0.01, .weight_decay = 0.1}, adam);
 }
+
+}  // namespace formula_test

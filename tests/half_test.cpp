@@ -1,5 +1,6 @@
 #include "support/parity.hpp"
 
+namespace half_test {
 namespace {
 
 using Field = nn::Mlp<nn::Relu, 32, 64, 64, 3>;
@@ -103,3 +104,5 @@ PLAN_TEST("a network whose first layer is too large for the chip predicts like t
   CHECK(relative_error(values_of(net(nn::upload<601, float>(device, x))), reference::Network(net)(x)) <=
         network_accuracy<nn::f16>);
 }
+
+}  // namespace half_test

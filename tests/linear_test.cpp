@@ -1,5 +1,6 @@
 #include "support/user_types.hpp"
 
+namespace linear_test {
 namespace {
 
 struct Errors {
@@ -145,3 +146,5 @@ DEVICE_TEST("products refuse mismatched rows and an output laid over an input") 
           nn::linear_forward(nn::columns<0, 2>(x), nn::zeros<2>(device, 2), nn::columns<2, 2>(x));
         }).empty());
 }
+
+}  // namespace linear_test

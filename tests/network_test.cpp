@@ -1,5 +1,6 @@
 #include "support/reference.hpp"
 
+namespace network_test {
 namespace {
 
 using Model = nn::Sequential<nn::Linear<3, 4>, nn::Tanh, nn::Mlp<nn::Relu, 4, 5, 2>>;
@@ -199,3 +200,5 @@ TEST_CASE("the CPU's evaluator equals predict and sees later updates") {
     trainer.step(random_batch<3>(device, 9), random_batch<2>(device, 9));
   }
 }
+
+}  // namespace network_test

@@ -1,5 +1,6 @@
 #include "support/parity.hpp"
 
+namespace parity_test {
 namespace {
 
 using Odd = nn::Mlp<nn::Tanh, 17, 45, 23, 6>;
@@ -72,3 +73,5 @@ GPU_TEST("the GPU starts from the CPU's weights and trains to the same ones") {
   CHECK(relative_error(gpu_end, cpu_end) <= full_accuracy<float>);
 }
 #endif
+
+}  // namespace parity_test

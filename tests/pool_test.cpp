@@ -1,5 +1,6 @@
 #include "support/values.hpp"
 
+namespace pool_test {
 namespace {
 using Model = nn::Mlp<nn::Relu, 20, 300, 5>;
 }
@@ -77,3 +78,5 @@ DEVICE_TEST("a batch keeps its device's pool alive") {
   const auto batch = nn::upload<1, float>(Device{}, Values{1, 2, 3});
   CHECK(values_of(batch) == Values{1, 2, 3});
 }
+
+}  // namespace pool_test

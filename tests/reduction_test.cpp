@@ -1,5 +1,6 @@
 #include "support/user_types.hpp"
 
+namespace reduction_test {
 namespace {
 
 template <class T, int Width, class Device>
@@ -100,3 +101,5 @@ DEVICE_TEST("mean_loss reports a label out of range and leaves its output") {
   CHECK(mentions(error, {"label 10", "row 4321", "10 classes"}));
   CHECK(values_of(mean)[0] == 7);
 }
+
+}  // namespace reduction_test

@@ -1,6 +1,8 @@
 #include "support/graph.hpp"
 #include "support/whole_plan.hpp"
 
+namespace skips_test {
+
 using skip_models::Image;
 
 PLAN_TEST("a field with an encoding and a skip matches the reference") {
@@ -73,3 +75,5 @@ GPU_TEST("fused skips of odd widths match the reference") {
 }
 
 #endif
+
+}  // namespace skips_test

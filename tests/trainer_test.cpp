@@ -3,6 +3,7 @@
 
 #include "support/reference.hpp"
 
+namespace trainer_test {
 namespace {
 
 using Model = nn::Mlp<nn::Tanh, 2, 16, 3>;
@@ -151,3 +152,5 @@ DEVICE_TEST("a trainer survives its network's move") {
   job.trainer.step(job.x, job.labels);
   CHECK(values_of(moved.parameters()) != before);
 }
+
+}  // namespace trainer_test

@@ -1,6 +1,16 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 target_sources(nnlayers PRIVATE ${sources})
 
+# A program links a group whole. So that it needs libcsv or zlib only if it reads such files, csv/cells.cpp, which
+# the writers use too, stays out of the csv group, and idx.cpp out of all.
+file(GLOB csv_sources csv/*.cpp)
+list(FILTER csv_sources EXCLUDE REGEX "/(cells|schema)\\.cpp$")
+nnlayers_compile_together(nnlayers csv ${csv_sources})
+nnlayers_compile_together(nnlayers json csv/schema.cpp json.cpp safetensors.cpp standardiser.cpp tensor_file.cpp
+                          weights.cpp)
+nnlayers_compile_together(nnlayers text csv/cells.cpp export.cpp history.cpp identifier.cpp input.cpp loss_curve.cpp
+                          output.cpp text.cpp)
+
 nnlayers_header_library(nlohmann_json VERSION 3.10 TARGET nlohmann_json::nlohmann_json
                         GIT https://github.com/nlohmann/json.git TAG v3.12.0 INCLUDE include)
 target_link_libraries(nnlayers PRIVATE $<BUILD_INTERFACE:nnlayers_nlohmann_json>)

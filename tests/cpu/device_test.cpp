@@ -5,7 +5,7 @@
 
 #include "cpu/support.hpp"
 
-namespace cpu_tests {
+namespace cpu_tests::device_test {
 namespace {
 
 using Model = nn::Mlp<nn::Relu, 90, 200, 130, 5>;
@@ -100,4 +100,4 @@ TEST_CASE("cpu: denormal numbers count as zero, and the caller's floating-point 
 }
 
 }  // namespace
-}  // namespace cpu_tests
+}  // namespace cpu_tests::device_test

@@ -3,7 +3,7 @@
 
 #include "cpu/support.hpp"
 
-namespace cpu_tests {
+namespace cpu_tests::formulas_test {
 namespace {
 
 using Function = double (*)(double);
@@ -199,4 +199,4 @@ TEST_CASE("cpu: cross-entropy takes huge and ruled-out logits, and keeps a NaN")
 }
 
 }  // namespace
-}  // namespace cpu_tests
+}  // namespace cpu_tests::formulas_test

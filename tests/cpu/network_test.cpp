@@ -3,7 +3,7 @@
 
 #include "cpu/support.hpp"
 
-namespace cpu_tests {
+namespace cpu_tests::network_test {
 namespace {
 
 // Written as a user might: scalar only, with a branch.
@@ -262,4 +262,4 @@ TEST_CASE("cpu: an evaluator takes C arrays, std::arrays and pointers, even in p
 }
 
 }  // namespace
-}  // namespace cpu_tests
+}  // namespace cpu_tests::network_test

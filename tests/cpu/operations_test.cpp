@@ -6,7 +6,7 @@
 
 #include "cpu/support.hpp"
 
-namespace cpu_tests {
+namespace cpu_tests::operations_test {
 namespace {
 
 Numbers plus(Numbers numbers, double addend) {
@@ -276,4 +276,4 @@ TEST_CASE("cpu: sums of a million equal terms keep f32 accuracy") {
 }
 
 }  // namespace
-}  // namespace cpu_tests
+}  // namespace cpu_tests::operations_test

@@ -1,5 +1,6 @@
 #include "support/values.hpp"
 
+namespace out_of_memory_test {
 namespace {
 
 using Dense = nn::Mlp<nn::Relu, 6, 40, 3>;
@@ -46,3 +47,5 @@ TEST_CASE_TEMPLATE("cpu: a call that runs out of memory anywhere changes nothing
   CHECK(failures > 0);
   CHECK(interrupted == train<Model>([](nn::Pool& /*pool*/, auto call) { call(); }));
 }
+
+}  // namespace out_of_memory_test

@@ -6,7 +6,7 @@
 
 // How operations reach operands of each element type and layout.
 
-namespace cpu_tests {
+namespace cpu_tests::sweep_test {
 namespace {
 
 // Against the scalar conversion, bit for bit, in calls of `run` elements.
@@ -202,4 +202,4 @@ TEST_CASE("cpu: an f64 norm keeps its digits at any scale, and at a mix of them"
 }
 
 }  // namespace
-}  // namespace cpu_tests
+}  // namespace cpu_tests::sweep_test

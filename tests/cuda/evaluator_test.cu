@@ -1,5 +1,6 @@
 #include "support/parity.hpp"
 
+namespace evaluator_test {
 namespace {
 
 // Only some lanes call the evaluator, and from two places.
@@ -53,3 +54,5 @@ GPU_TEST("evaluators run in the user's kernel, alone or by the warp, and see lat
   check_evaluators<Unusual, float>();
   check_evaluators<nn::Mlp<nn::Tanh, 3, 5, 2>, double>();
 }
+
+}  // namespace evaluator_test

@@ -3,6 +3,7 @@
 #include "support/graph.hpp"
 #include "support/reference.hpp"
 
+namespace stream_test {
 namespace {
 
 using Model = nn::Mlp<nn::Tanh, 6, 200, 200, 3>;
@@ -144,3 +145,5 @@ GPU_TEST("offsets past 2^32 elements reach the last row, forward and backward") 
   CHECK(relative_error(values_of(spread.net.gradients()), values_of(near.net.gradients())) <=
         full_accuracy<float>);
 }
+
+}  // namespace stream_test

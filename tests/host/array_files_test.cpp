@@ -4,6 +4,8 @@
 
 #include "io/files.hpp"
 
+namespace array_files_test {
+
 using namespace std::string_literals;
 
 namespace {
@@ -111,3 +113,5 @@ TEST_CASE("a .npy file that cannot be read exactly is refused") {
                 nn::read_npy<nn::Label>(bytes(npy("'<f4'", "(2,)", raw<float>({1, 1.5})))));
   CHECK_REFUSED("32-bit float", nn::read_npy(bytes(npy("'<f8'", "(1,)", raw<double>({1e300})))));
 }
+
+}  // namespace array_files_test

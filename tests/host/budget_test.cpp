@@ -2,6 +2,8 @@
 
 #include <nnlayers/cuda/fused/sweeps.hpp>
 
+namespace budget_test {
+
 namespace nn = nnlayers;
 using nn::detail::Chip;
 using nn::detail::fused_network;
@@ -39,3 +41,5 @@ TEST_CASE("tiles share memory only when a barrier parts their uses") {
   CHECK(places.take(120, 4, 6) == 150);
   CHECK(places.bytes() == 270);
 }
+
+}  // namespace budget_test

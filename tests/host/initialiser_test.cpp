@@ -2,6 +2,8 @@
 
 #include "support/reference.hpp"
 
+namespace initialiser_test {
+
 // Weights are drawn on the host and uploaded, so they are the same on every device.
 
 namespace {
@@ -59,3 +61,5 @@ TEST_CASE("an orthogonal weight has orthonormal rows if it is wide, and columns 
           full_accuracy<double>);
   }
 }
+
+}  // namespace initialiser_test

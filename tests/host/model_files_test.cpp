@@ -8,6 +8,7 @@
 #include "io/files.hpp"
 #include "saved_versions.hpp"
 
+namespace model_files_test {
 namespace {
 
 using Values = std::vector<float>;
@@ -186,3 +187,5 @@ TEST_CASE("files of format version 1 load") {
   CHECK(history.at(0).number == 2);
   CHECK(nn::download(net.parameters()) == Values{1, 2, 3, 4, 5, 6, 3.0625, 3.5});
 }
+
+}  // namespace model_files_test

@@ -3,6 +3,7 @@
 
 #include "support/reference.hpp"
 
+namespace orthogonal_test {
 namespace {
 
 // Box and Muller's draws, then Gram-Schmidt one row at a time, twice over.
@@ -45,3 +46,5 @@ TEST_CASE("an orthogonal weight is the plain Gram-Schmidt of its seed's normal d
   check_orthogonal<21, 70>();
   check_orthogonal<131, 131>();
 }
+
+}  // namespace orthogonal_test

@@ -6,6 +6,7 @@
 
 #include <nnlayers/core/random.hpp>
 
+namespace random_test {
 namespace {
 
 using nnlayers::Index;
@@ -43,3 +44,5 @@ TEST_CASE("a permutation gives the same order many positions at a time") {
     for (int i = 0; i < 47; ++i) CHECK(found[i] == order(size - 47 + i));
   }
 }
+
+}  // namespace random_test

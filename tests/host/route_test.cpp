@@ -4,6 +4,8 @@
 
 #include "support/skip_models.hpp"
 
+namespace route_test {
+
 using namespace skip_models;
 using detail::fused_sweeps;
 using detail::may_fuse;
@@ -47,3 +49,5 @@ TEST_CASE("the budget counts every slope that a joint keeps") {
   using Deep = Residual<Sequential<Linear<64, 64>, Six, Six, Six>>;
   CHECK(detail::fused_network<Deep, bf16>.slope_columns.back() == 18 * 64);
 }
+
+}  // namespace route_test

@@ -5,6 +5,8 @@
 #include <nnlayers/cuda/resident/schedule.hpp>
 #include <nnlayers/nnlayers.hpp>
 
+namespace schedule_test {
+
 namespace nn = nnlayers;
 using nn::detail::ResidentSchedule;
 
@@ -34,3 +36,5 @@ TEST_CASE("blocks keep their own slopes only where no barrier comes before their
   CHECK(Schedule::has_own_slopes<2>);
   CHECK(Schedule::has_own_slopes<3>);
 }
+
+}  // namespace schedule_test

@@ -6,6 +6,7 @@
 
 #include "io/files.hpp"
 
+namespace table_guesses_test {
 namespace {
 
 using Values = std::vector<float>;
@@ -254,3 +255,5 @@ TEST_CASE("between tabs, a point that may set off thousands is not guessed at") 
   CHECK(read("a,y\n1.234,1\n987,2\n").inputs.values == Values{1.234F, 987});
   CHECK(new_rows(doubtful, schema_of("a,y\n1.5,1\n")) == Values{1.234F, 987});
 }
+
+}  // namespace table_guesses_test

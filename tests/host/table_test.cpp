@@ -6,6 +6,7 @@
 
 #include "io/files.hpp"
 
+namespace table_test {
 namespace {
 
 using Values = std::vector<float>;
@@ -160,3 +161,5 @@ TEST_CASE("a standardiser survives a large mean, a constant column and being sav
   CHECK_REFUSED("width 1 but", scale.apply(nn::Array<float>{{1}, {0}}));
   CHECK_REFUSED("row 1, column 0", nn::Standardiser(nn::Array<float>{{2}, {0, std::stof("nan")}}));
 }
+
+}  // namespace table_test

@@ -6,6 +6,7 @@
 
 #include "io/files.hpp"
 
+namespace text_files_test {
 namespace {
 
 nn::History two_epochs() { return {{1, 0.5, 0.75, 0, 2}, {2, 0.25, {}, 1000, 1.5}}; }
@@ -90,3 +91,5 @@ TEST_CASE("the locale changes no file") {
   std::locale::global(std::locale::classic());
   CHECK(same);
 }
+
+}  // namespace text_files_test

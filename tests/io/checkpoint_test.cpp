@@ -3,6 +3,7 @@
 #include "io/files.hpp"
 #include "support/devices.hpp"
 
+namespace checkpoint_test {
 namespace {
 
 using Model = nn::Mlp<nn::Tanh, 3, 16, 2>;
@@ -108,3 +109,5 @@ DEVICE_TEST("a checkpoint goes to the CPU and back unchanged, and loads as weigh
   CHECK(nn::download(net(x)) == nn::download(first.net(x)));
   CHECK_REFUSED("width 6 but", nn::upload<3>(device, nn::Array<float>{{1, 6}, {1, 2, 3, 4, 5, 6}}));
 }
+
+}  // namespace checkpoint_test

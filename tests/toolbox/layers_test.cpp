@@ -3,6 +3,7 @@
 #include "support/graph.hpp"
 #include "toolbox/support.hpp"
 
+namespace layers_test {
 namespace {
 
 // A user's layer: a learned factor for each column.
@@ -411,3 +412,5 @@ GPU_TEST("a captured step with any layers, clipping and a schedule replays like 
 #endif
 
 #endif
+
+}  // namespace layers_test

@@ -3,6 +3,8 @@
 #include "support/user_types.hpp"
 #include "toolbox/support.hpp"
 
+namespace operations_test {
+
 struct Larger {
   NNL_HOST_DEVICE float operator()(float a, float b) const { return a < b ? b : a; }
 };
@@ -369,3 +371,5 @@ DEVICE_TEST("a mistake in an operation's sizes is an error that names them, and 
 }
 
 #endif
+
+}  // namespace operations_test

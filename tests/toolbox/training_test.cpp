@@ -3,6 +3,7 @@
 #include "io/files.hpp"
 #include "toolbox/support.hpp"
 
+namespace training_test {
 namespace {
 
 using Line = nn::Sequential<nn::Linear<2, 1>>;
@@ -291,3 +292,5 @@ DEVICE_TEST("bad training options are errors that name them, and change nothing"
 }
 
 #endif
+
+}  // namespace training_test

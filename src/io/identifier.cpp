@@ -1,8 +1,10 @@
 #include "identifier.hpp"
 
+#include <regex.h>
+
 #include <algorithm>
-#include <regex>
-#include <vector>
+#include <list>
+#include <new>
 
 #include <nnlayers/core/error.hpp>
 
@@ -40,21 +42,41 @@ constexpr const char* library_names[] = {
     // Types.
     "(float|double|s?size|ptrdiff|nullptr|max_align|l{0,2}div|(u_)?(int(8|16|32|64)|quad)|[cd]addr|[gpu]?id"
     "|(blkcnt|fsblkcnt|fsfilcnt|ino|off)(64)?|blksize|clock(id)?|comparison_fn|dev|fsid|key|locale|loff|mode"
-    "|nlink|register|sigset|s?useconds|timer?|pthread(_[a-z]+)?)_t"
+    "|nlink|register|sigset|s?useconds|timer?|pthread(_[[:lower:]]+)?)_t"
     "|u_?(int|long|short)|u_char|fd_(mask|set)|time(spec|val)|(drand48|random)_data",
     // Macros.
     "M_(E|PI(_[24])?|LN(2|10)|LOG(2|10)E|SQRT(2|1_2)|[12]_(SQRT)?PI)(f|l|f32x?|f64x?|f128)?|MATH_ERR(NO|"
     "EXCEPT)"
-    "|FP_([IL]LOGB(0|NAN)|INT_[A-Z]+|INFINITE|NAN|(SUB)?NORMAL|ZERO)|(HUGE_VAL_?|SNAN)(F|L|F32X?|F64X?|F128)?"
+    "|FP_([IL]LOGB(0|NAN)|INT_[[:upper:]]+|INFINITE|NAN|(SUB)?NORMAL|ZERO)"
+    "|(HUGE_VAL_?|SNAN)(F|L|F32X?|F64X?|F128)?"
     "|NAN|INFINITY|MAXFLOAT|NULL|EXIT_(FAILURE|SUCCESS)|(RAND|MB_CUR)_MAX|(BIG|LITTLE|PDP)_ENDIAN"
     "|BYTE_ORDER|FD_SETSIZE|NFDBITS|W(CONTINUED|EXITED|NOHANG|NOWAIT|STOPPED|UNTRACED)|math_errhandling"
     "|linux|unix"};
 
+// POSIX's matcher, since std::regex takes many seconds to compile. A valid pattern fails only for memory.
+class Pattern {
+ public:
+  explicit Pattern(const std::string& text) {
+    if (regcomp(&compiled_, ("^(" + text + ")$").c_str(), REG_EXTENDED | REG_NOSUB) != 0)
+      throw std::bad_alloc();
+  }
+  Pattern(const Pattern&) = delete;
+  Pattern& operator=(const Pattern&) = delete;
+  ~Pattern() { regfree(&compiled_); }
+
+  bool matches(const std::string& name) const {
+    return regexec(&compiled_, name.c_str(), 0, nullptr, 0) == 0;
+  }
+
+ private:
+  regex_t compiled_;
+};
+
 bool is_library_name(const std::string& name) {
-  constexpr std::size_t longest = 32;  // std::regex takes stack for each letter
-  static const std::vector<std::regex> patterns(std::begin(library_names), std::end(library_names));
+  constexpr std::size_t longest = 32;  // of the library's names
+  static const std::list<Pattern> patterns(std::begin(library_names), std::end(library_names));
   return name.size() <= longest &&
-         std::ranges::any_of(patterns, [&](const std::regex& each) { return std::regex_match(name, each); });
+         std::ranges::any_of(patterns, [&](const Pattern& each) { return each.matches(name); });
 }
 
 }  // namespace

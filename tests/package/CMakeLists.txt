@@ -6,7 +6,9 @@ endif()
 set(same_flags "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
 
 add_script_test("find_package serves a C++ project" installed ${PROJECT_BINARY_DIR} OFF ${compilers} ${same_flags})
+# The vector kernels compile in half the time at -O1.
 add_script_test("FetchContent serves a C++ project" fetched on_cpu -DNNLAYERS_CUDA=OFF ${compilers}
+                -DNNLAYERS_KERNEL_OPTIONS=-O1
                 -DCMAKE_CXX_FLAGS=-ffast-math)  # as games and audio plug-ins often have it
 # Two installs at once would both write the build's manifest.
 set_tests_properties("find_package serves a C++ project" PROPERTIES RESOURCE_LOCK install)
@@ -17,6 +19,9 @@ if(NNLAYERS_CUDA)
   set_tests_properties("find_package serves a CUDA project" PROPERTIES RESOURCE_LOCK install)
   add_script_test("FetchContent compiles a user's CUDA file" fetched CMakeFiles/on_gpu.dir/on_gpu.cu.o
                   -DWITH_CU_FILE=ON ${compilers})
+  # CTest starts the costliest first, so that no core waits for them at the end.
+  set_tests_properties("find_package serves a CUDA project" "FetchContent compiles a user's CUDA file"
+                       PROPERTIES COST 50)
   add_script_test("the local cards choose the architectures" architectures ${compilers})
 
   # These compile the CUDA library again, which takes minutes.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <numbers>
 
 #include <nnlayers/math/functions.hpp>
@@ -24,26 +25,16 @@ struct VectorMath<xsimd::batch<R>> {
   [[gnu::noinline]] static V sin(V x) { return xsimd::sin(x); }
   [[gnu::noinline]] static V cos(V x) { return xsimd::cos(x); }
 
-  // xsimd's overflows a little early, so in f64 the largest arguments are taken in two steps.
+  // e^x = 2^n e^r, with n whole and |r| <= ln(2) / 2. xsimd's overflows a little early, and is slower.
   NNL_INLINE static V exp(V x) {
-    if constexpr (std::is_same_v<R, double>) {
-      const auto large = x > V(512);
-      return xsimd::exp(select(large, x - V(1), x)) * select(large, V(std::numbers::e), V(1));
-    } else {
-      // e^x = 2^n e^r, with n whole and |r| <= ln(2) / 2. Adding `shift` rounds n into the lowest bits.
-      constexpr float shift = 0x1.8p23F;
-      constexpr float ln2_head = 0.693359375F;  // so few bits that n times it is exact
-      constexpr auto ln2_tail = static_cast<float>(std::numbers::ln2 - ln2_head);
-      x = within(x, 104);
-      const V shifted = x * std::numbers::log2e_v<float> + shift;
-      const V n = shifted - shift;
-      const V r = x - n * ln2_head - n * ln2_tail;
-      V series(1.0F / 5040);
-      NNL_UNROLL
-      for (const float factorial : {720.0F, 120.0F, 24.0F, 6.0F, 2.0F, 1.0F, 1.0F})
-        series = series * r + 1 / factorial;
-      return scaled(series, n, shifted);
-    }
+    constexpr R shift = 3 * R(Bits{1} << (fraction_bits - 1));  // adding it rounds n into the lowest bits
+    // So few bits that n times it is exact.
+    constexpr R ln2_head = is_wide ? R(0x1.62e42fefa38p-1) : R(0.693359375);
+    constexpr auto ln2_tail = static_cast<R>(std::numbers::ln2_v<long double> - ln2_head);
+    x = within(x, is_wide ? 746 : 104);
+    const V shifted = x * std::numbers::log2e_v<R> + shift;
+    const V n = shifted - shift;
+    return scaled(exp_series(x - n * ln2_head - n * ln2_tail), n, shifted);
   }
 
   // xsimd's gives NaN for huge arguments.
@@ -51,7 +42,7 @@ struct VectorMath<xsimd::batch<R>> {
 
   // In f32, a minimax fit of x P(x^2) / Q(x^2) on [0, 9]: within 4e-7, in a third of xsimd's operations.
   NNL_INLINE static V tanh(V x) {
-    if constexpr (std::is_same_v<R, double>) {
+    if constexpr (is_wide) {
       return xsimd::tanh(x);
     } else {
       x = within(x, 10);
@@ -63,21 +54,42 @@ struct VectorMath<xsimd::batch<R>> {
   }
 
  private:
+  using Bits = cpu::NNL_SET::Bits<R>;
+  static constexpr bool is_wide = std::is_same_v<R, double>;
+  static constexpr int fraction_bits = std::numeric_limits<R>::digits - 1;
+
+  // Taylor's terms from this power on, over r^Power.
+  template <int Power = 0, std::int64_t Factorial = 1>
+  NNL_INLINE static V exp_series([[maybe_unused]] V r) {
+    const V own(R(1) / static_cast<R>(Factorial));
+    if constexpr (Power == (is_wide ? 13 : 7)) {
+      return own;
+    } else {
+      return exp_series<Power + 1, Factorial*(Power + 1)>(r) * r + own;
+    }
+  }
+
   // x 2^n, where n is also the lowest bits of `shifted`.
   NNL_INLINE static V scaled(V x, [[maybe_unused]] V n, [[maybe_unused]] V shifted) {
 #ifdef __AVX512F__
-    return _mm512_scalef_ps(x, n);
+    if constexpr (is_wide) {
+      return _mm512_scalef_pd(x, n);
+    } else {
+      return _mm512_scalef_ps(x, n);
+    }
 #else
     // In two factors, since 2^n alone may lie outside the range.
+    constexpr Bits bias = std::numeric_limits<R>::max_exponent - 1;
     const auto exponents =
-        (std::bit_cast<cpu::NNL_SET::Native<std::uint32_t, V::size>>(shifted) + 2 * 127) & 511;
-    return x * std::bit_cast<V>(exponents / 2 << 23) * std::bit_cast<V>((exponents - exponents / 2) << 23);
+        (std::bit_cast<cpu::NNL_SET::Native<Bits, V::size>>(shifted) + 2 * bias) & (4 * bias + 3);
+    return x * std::bit_cast<V>(exponents / 2 << fraction_bits) *
+           std::bit_cast<V>((exponents - exponents / 2) << fraction_bits);
 #endif
   }
 
   // Clamps to [-limit, limit] and keeps a NaN: x86 returns the second operand then, and Arm the NaN.
   NNL_INLINE static V within(V x, R limit) {
-    if constexpr (std::is_same_v<R, double>) {
+    if constexpr (is_wide) {
       return math::clamp(x, V(-limit), V(limit));
     } else {
 #if defined(__AVX512F__)

@@ -140,6 +140,36 @@ DEVICE_TEST("a network's trainer goes on with the weights that are assigned to i
   CHECK(values_of(other.parameters()) != moved);
 }
 
+DEVICE_TEST("an assigned clone thaws nothing, and a container's networks keep their own frozen layers") {
+  const auto x = random_batch<3>(device, 5);
+  const auto targets = random_batch<2>(device, 5);
+  const auto is_frozen = [&](auto& net) {
+    const Values before = values_of(nn::weight<0>(net));
+    nn::Trainer(net, nn::Mse{}, nn::Sgd{}).step(x, targets);
+    return values_of(nn::weight<0>(net)) == before;
+  };
+  const auto pretrained = nn::build<Model>(device, {.seed = 1});
+  for (const bool has_evaluator : {false, true}) {
+    std::vector<decltype(pretrained.clone())> nets;
+    nets.push_back(pretrained.clone());
+    nets.push_back(pretrained.clone());
+    nn::freeze<0>(nets[0]);
+    if (has_evaluator) (void)nets[0].evaluator();
+    nets[0] = pretrained.clone();
+    CHECK(is_frozen(nets[0]));
+    nets.erase(nets.begin());
+    CHECK(!is_frozen(nets[0]));
+  }
+
+  // A pass does not count as a trainer.
+  auto net = nn::build<Model>(device);
+  nn::Trainer trainer(net, nn::Mse{}, nn::Sgd{});
+  auto best = pretrained.clone();
+  const auto pass = best.forward(x);
+  net = std::move(best);
+  CHECK(error_of([&] { trainer.step(x, targets); }).empty());
+}
+
 DEVICE_TEST("a view of a temporary batch keeps it alive, and no longer") {
   const auto counted = [&] { return nn::upload<2, float>(device, Values{1, 2, 3, 4}); };
   const auto in_use = [&] { return device.pool().statistics().bytes_in_use; };

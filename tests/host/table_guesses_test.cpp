@@ -247,6 +247,25 @@ TEST_CASE("a last row of totals is not read as data") {
   CHECK(read("a,y\n1,2\n3,4\n4,6\n").inputs.rows() == 3);
 }
 
+TEST_CASE("a footer of several rows is not read as data") {
+  const std::string table = "shop,a,y\nnorth,1.5,10\nsouth,2,20\nnorth,4,35\n";
+  for (const nn::Missing missing : {refuse, drop, fill}) {
+    for (const char* footer : {"Total,7.5,65\nCount,3,3\n", "Total,7.5,65\n,,\nSource: tills,,\n",
+                               "Total,7.5,65\nAverage,2.5,21.7\n", "Average,2.5,21.7\nTotal,7.5,65\n"}) {
+      CAPTURE(std::string(footer));
+      CHECK_REFUSED("line 5 may begin a footer", read(table + footer, missing));
+      CHECK(read(table + footer, missing, {.footer_rows = 2}).targets.values == Values{10, 20, 35});
+    }
+  }
+  CHECK(read("kind,a,y\nmean,1,1\nkind,2,2\nshy,5,7\n").inputs.rows() == 3);
+}
+
+TEST_CASE("pandas's index and two numbered columns are not read as data") {
+  const std::string saved = ",0,1\n0,0.5,1\n1,0.25,0\n2,0.75,1\n";
+  CHECK_REFUSED("line 1 may be a header", nn::read_csv(bytes(saved), {.missing = drop}));
+  CHECK(nn::read_csv(bytes(saved), {.targets = {"1"}}).inputs.values == Values{0.5, 0.25, 0.75});
+}
+
 TEST_CASE("between tabs, a point that may set off thousands is not guessed at") {
   const std::string doubtful = "a\ty\n1.234\t1\n987\t2\n";
   CHECK_REFUSED("line 2, column 1 ('a'): '1.234' may hold", read(doubtful));

@@ -72,6 +72,11 @@ DEVICE_TEST("a run with early stopping resumes from any epoch, and starts afresh
   }
   nn::load(resumed.trainer, file_of(history.size()));
   CHECK(fit(resumed, 0.4F, {}).size() > 3);
+  nn::load(resumed.trainer, file_of(history.size()));
+  const auto held_out = row_of(0.4F);
+  resumed.trainer.fit(x, row_of(1),
+                      {.epochs = 0, .validation = {x, held_out}, .early_stopping = {.patience = 3}});
+  CHECK(nn::download(resumed.net.parameters()) == nn::download(unbroken.net.parameters()));
   nn::load(resumed.trainer, file_of(history.size() - 1));
   CHECK(fit(resumed, 5, {}).size() > 3);
 

@@ -311,6 +311,16 @@ DEVICE_TEST("operations stay right at extreme values") {
   CHECK(values_of(nn::row_argmax(nn::transposed(wide))) == Values{3, 3, 0, 0});
 }
 
+DEVICE_TEST("layer_norm of a constant row is its shift") {
+  const auto gain = nn::upload<7, float>(device, Values(7, 1));
+  const auto shift = nn::zeros<7>(device, 1);
+  for (const double value : {0.1, 255.0, 101325.0}) {
+    auto x = nn::upload<7, float>(device, Values(21, value));
+    nn::layer_norm(x, gain, shift, x);
+    CHECK(values_of(x) == Values(21, 0));
+  }
+}
+
 DEVICE_TEST("conversion rounds to nearest, and widening is exact") {
   const Values values = uniform_values(17 * 24, 1, 0.5F, 4);
   const auto x = nn::upload<24, float>(device, values);

@@ -224,6 +224,14 @@ DEVICE_TEST("early stopping ends a fit and restores its best epoch") {
   CHECK(relative_error(run.parameters(), {0, 0, 1 - 0.512 * 0.4096}) <= full_accuracy<double>);
 }
 
+DEVICE_TEST("early stopping does not end a fit quietly on a loss that was never finite") {
+  Run<Device> run(device);
+  const auto x = nn::zeros<2, double>(device, 1);
+  const auto one = nn::upload<1>(device, Values{1}), spoilt = nn::upload<1>(device, Values{not_a_number});
+  CHECK_REFUSED("validation loss was not finite in any of 2 epochs",
+                run.trainer.fit(x, one, {.epochs = 50, .validation = {x, spoilt}, .early_stopping = {2}}));
+}
+
 DEVICE_TEST("a fit that throws still restores its best epoch") {
   Run<Device> run(device);
   run.net.set_parameters(Values{0, 0, 0});

@@ -5,7 +5,7 @@
 
 // Formulas that need a whole row. As with a loss, the row may be spread over lanes or threads, so it is
 // reached only through functions of one element of each input: row.sum(f), row.max(f), and last row.set(f).
-// row.share() is 1 / width.
+// row.share() is 1 / width, and row.first() the first element of the first input.
 
 namespace nnlayers::detail::ops {
 
@@ -42,7 +42,9 @@ struct Standardised {
   // Of the first of three inputs. The variance takes a pass of its own, since a mean of squares would cancel.
   template <class Row>
   NNL_HOST_DEVICE static Standardised of_row(Row& row, T epsilon) {
-    const T mean = row.sum([](T x, T, T) { return x; }) * row.share();
+    // Measured from one of the elements, a constant row's mean is exact. The scale would magnify its error.
+    const T origin = row.first();
+    const T mean = origin + row.sum([=](T x, T, T) { return x - origin; }) * row.share();
     const T variance = row.sum([=](T x, T, T) { return (x - mean) * (x - mean); }) * row.share();
     return {mean, scale_for(variance, epsilon)};
   }

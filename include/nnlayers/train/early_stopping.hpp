@@ -35,14 +35,17 @@ class BestEpoch {
   const StoppingState& state() const { return state_; }
   const std::optional<Weights<R, Device>>& best() const { return best_; }
 
-  // Goes on from a checkpoint's state, unless that run had ended or its losses were on other data.
+  // Goes on from a checkpoint's state, unless its losses were on other data. If that run had stopped, this
+  // one starts as its next `fit` would: afresh, from the best weights.
   template <class Probe>
-  void start(const EarlyStopping& options, Index rows, Probe probe_loss) {
+  void start(const EarlyStopping& options, Index rows, Probe probe_loss, auto& network) {
     constexpr double between_devices = 0.01;
     const double last = state_.probe_loss;
-    const bool resumes = state_.epochs_since < options.patience && state_.rows == rows &&
-                         std::abs(probe_loss() - last) <= between_devices * std::abs(last);
-    if (!resumes) *this = {{.rows = options.patience > 0 ? rows : 0}, {}};
+    const bool is_same_job = options.patience > 0 && state_.rows == rows &&
+                             std::abs(probe_loss() - last) <= between_devices * std::abs(last);
+    const bool had_stopped = is_same_job && state_.epochs_since >= options.patience;
+    if (had_stopped && options.restore_best) restore(network);
+    if (!is_same_job || had_stopped) *this = {{.rows = options.patience > 0 ? rows : 0}, {}};
     if (!options.restore_best) best_.reset();
     options_ = options;
   }
@@ -61,6 +64,10 @@ class BestEpoch {
     state_.probe_loss = epoch.validation_loss ? *epoch.validation_loss : probe_loss();
     ++state_.epochs_since;
     const double loss = epoch.validation_loss.value_or(epoch.loss);
+    require(std::isfinite(loss) || std::isfinite(state_.least_loss) || has_patience(), "fit",
+            "early stopping has nothing to compare: the ", epoch.validation_loss ? "validation" : "training",
+            " loss was not finite in any of ", state_.epochs_since,
+            " epochs; look for NaN or infinity in that data");
     if (!(loss < state_.least_loss - options_.least_improvement)) return;
     state_.least_loss = loss;
     state_.epochs_since = 0;

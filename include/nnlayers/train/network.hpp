@@ -47,13 +47,13 @@ class Network {
     friend Network;
     using Input = View<const value_type, Model::inputs, Device>;
 
-    Pass(std::shared_ptr<State> network, Input input)
-        : network_(std::move(network)),
-          version_(network_->version),
+    Pass(const std::shared_ptr<State>& network, Input input)
+        : network_(network),
+          version_(network->version),
           input_(std::move(input)),
-          output_(network_->device, input_.rows()) {}
+          output_(network->device, input_.rows()) {}
 
-    std::shared_ptr<State> network_;
+    std::weak_ptr<State> network_;
     std::uint64_t version_;
     Input input_;
     Output output_;
@@ -61,17 +61,21 @@ class Network {
   };
 
   explicit Network(const Device& device, BuildOptions options = {})
-      : Network(Weights(device, detail::initial_weights<Model, value_type>(options))) {}
+      : Network(Weights(device, detail::initial_weights<Model, value_type>(options)), /*is_clone=*/false) {}
 
-  Network(Network&&) noexcept = default;
+  Network(Network&& other) noexcept : state_(std::move(other.state_)) {}
 
   // Trainers and evaluators follow the network that they were made from, even as it moves. So when only this
   // one has any, it takes the other's values and keeps its memory.
   // NOLINTNEXTLINE(performance-noexcept-move-constructor): a copy on the device can fail
   Network& operator=(Network&& other) {
     if (this == &other) return *this;
-    const bool stays = is_followed() && other.state_ != nullptr && !other.is_followed() &&
-                       &state_->device.pool() == &other.state_->device.pool();
+    const bool gives_values = state_ != nullptr && other.state_ != nullptr && !other.is_followed();
+    // Going back to earlier weights thaws nothing, but a container's elements keep their own frozen layers.
+    if (gives_values && (other.is_new_clone_ || has_trainer()) && other.state_->frozen.count() == 0)
+      other.state_->set_frozen(state_->frozen);
+    const bool stays =
+        gives_values && is_followed() && &state_->device.pool() == &other.state_->device.pool();
     if (stays) {
       state_->take_values(*other.state_);
     } else {
@@ -82,7 +86,7 @@ class Network {
   }
 
   // The same weights in a network of their own, with zero gradients and nothing frozen.
-  Network clone() const { return Network(state("clone").weights.clone()); }
+  Network clone() const { return Network(state("clone").weights.clone(), /*is_clone=*/true); }
 
   const Device& device() const { return state("device").device; }
 
@@ -191,7 +195,8 @@ class Network {
   static constexpr bool is_output =
       detail::batch_matches<Y, detail::Accepted<Y, value_type>, Model::outputs, Device>;
 
-  explicit Network(Weights weights) : state_(std::make_shared<State>(std::move(weights))) {}
+  Network(Weights weights, bool is_clone)
+      : state_(std::make_shared<State>(std::move(weights))), is_new_clone_(is_clone) {}
 
   State& state(const char* operation) const { return *detail::NetworkAccess::state(*this, operation); }
 
@@ -200,13 +205,15 @@ class Network {
     return *state_;
   }
 
-  bool is_followed() const { return state_ != nullptr && (state_.use_count() > 1 || state_->has_evaluator); }
+  bool has_trainer() const { return state_.use_count() > 1; }
+  bool is_followed() const { return has_trainer() || state_->has_evaluator; }
 
   template <Rows Dy>
   void propagate(const char* operation, const Pass& pass, const Dy& dy, detail::Matrix<value_type> dx,
                  value_type* gradients) const {
     if constexpr (is_output<Dy>) {
-      detail::require(pass.network_ == state_, operation, "the pass is not one of this network's");
+      detail::require(state_ != nullptr && pass.network_.lock() == state_, operation,
+                      "the pass is not one of this network's");
       detail::require(pass.version_ == state_->version, operation,
                       "the parameters have changed since the pass was made; call forward again");
       detail::require_same_rows(operation, "the pass", pass.input_.rows(), "the gradient", dy.rows());
@@ -219,6 +226,7 @@ class Network {
   }
 
   std::shared_ptr<State> state_;
+  bool is_new_clone_ = false;  // this very object came from `clone`
 };
 
 // A seed gives the same parameters on every device.

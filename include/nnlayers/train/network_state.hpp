@@ -78,7 +78,7 @@ using PlanFor = typename decltype(plan_type<Model, T, Device>())::type;
 template <class AnyPlan>
 concept SparesFrozen = requires(AnyPlan plan) { plan.set_frozen(FrozenParameters{}); };
 
-// Everything a network owns. Trainers and passes share it, so they survive the network's move.
+// Everything a network owns. Trainers share it, so they survive the network's move.
 template <class Model, class Device, class T>
 struct NetworkState {
   using R = Real<T>;
@@ -117,7 +117,7 @@ struct NetworkState {
   }
 
   void take_values(const NetworkState& other) {
-    if (other.frozen.count() > 0) set_frozen(other.frozen);  // going back to a clone thaws nothing
+    set_frozen(other.frozen);
     copy(gradients, other.gradients);
     assign(other.weights);
   }

@@ -98,7 +98,7 @@ class Trainer {
         return held_out ? *held_out : evaluate_in_pieces(x.slice(0, rows), targets.slice(0, rows));
       };
       watch_epochs([&](BestEpoch& best) {
-        best.start(options.early_stopping, x.rows(), probe_loss);
+        best.start(options.early_stopping, x.rows(), probe_loss, *optimizer_.network_);
         for (Index epoch = 0; epoch < options.epochs && best.has_patience(); ++epoch) {
           best.keep(optimizer_.network_->weights);
           history.push_back(run_epoch(batches, options, progress));
@@ -336,7 +336,10 @@ class Trainer {
     detail::require(counters.rows_total > 0 && counters.skipped_in_a_row < most_skips_in_a_row, "fit",
                     "the last ", counters.skipped_in_a_row, " steps of epoch ", epochs_done_ + 1,
                     " were skipped because their gradients were not finite; look for NaN or infinity in the "
-                    "data, or lower the learning rate");
+                    "data, or lower the learning rate",
+                    std::is_same_v<typename Net::precision, f16>
+                        ? "; in f16, standardise inputs that may pass 65,504"
+                        : "");
     optimizer_.finish_epoch();
     Epoch epoch;
     epoch.number = ++epochs_done_;

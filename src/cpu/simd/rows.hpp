@@ -44,14 +44,15 @@ struct FormulaRow {
   std::array<const R*, sizeof...(Input)> x;
   Index width;
   R one_over_width;
-  Vector<R> first = SpreadsFirst ? Vector<R>(*x[0]) : Vector<R>(R(0));
+  Vector<R> spread = SpreadsFirst ? Vector<R>(*x[0]) : Vector<R>(R(0));
 
   NNL_INLINE Vector<R> share() const { return Vector<R>(one_over_width); }
+  NNL_INLINE Vector<R> first() const { return Vector<R>(*x[0]); }
 
   template <class F>
   NNL_INLINE auto on_lanes(F f) const {
     return [&, f]([[maybe_unused]] Index i, [[maybe_unused]] auto part) {
-      return f((SpreadsFirst && Input == 0 ? first : part.load(x[Input] + i))...);
+      return f((SpreadsFirst && Input == 0 ? spread : part.load(x[Input] + i))...);
     };
   }
   template <class F>

@@ -1,6 +1,8 @@
 #include "heading.hpp"
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 
 #include "../text.hpp"
 #include "cells.hpp"
@@ -14,9 +16,12 @@ std::size_t filled_cells(const Row& row) {
   return row.cells.size() - static_cast<std::size_t>(std::ranges::count(row.cells, ""));
 }
 
-// pandas heads unnamed columns 0, 1, 2.
+// pandas heads unnamed columns 0, 1, 2, and its index with nothing.
 bool counts_up(const Row& row) {
-  return row.cells.size() >= 3 && row.cells[0] == "0" && row.cells[1] == "1" && row.cells[2] == "2";
+  const auto begins = [&](std::array<std::string_view, 3> names) {
+    return std::ranges::equal(row.cells | std::views::take(names.size()), names);
+  };
+  return begins({"0", "1", "2"}) || begins({"", "0", "1"});
 }
 
 // A row is given by its index in the sample.

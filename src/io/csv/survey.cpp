@@ -197,7 +197,7 @@ Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& request
   };
   read_rows({});
   for (const ColumnSurvey& column : columns) totals.see_column(column.numbers());
-  if (totals.ends_in_totals(layout, found.lines.back())) read_rows(found.lines.back());
+  if (totals.ends_in_totals(layout, found.lines)) read_rows(found.lines.back());
 
   for (const ColumnSurvey& column : columns) found.columns.push_back(column.decide(layout));
   found.decimal = decimals.decide(layout, first_file);

@@ -21,8 +21,11 @@ bool names_a_summary(std::string_view cell) {
 
 void TotalsFinder::see_row(std::span<const std::string_view> cells) {
   const auto found = std::ranges::find_if(cells, names_a_summary);
-  name_ = found == cells.end() ? std::string_view{} : *found;
-  if (!name_.empty()) ++rows_by_name_[name_];
+  if (found != cells.end()) {
+    const auto [entry, is_new] = row_by_name_.emplace(*found, rows_);
+    if (!is_new) entry->second.reset();
+  }
+  ++rows_;
 }
 
 void TotalsFinder::see_column(std::span<const double> numbers) {
@@ -45,18 +48,38 @@ void TotalsFinder::see_column(std::span<const double> numbers) {
   }
 }
 
-bool TotalsFinder::ends_in_totals(const CsvLayout& layout, Index last_line) const {
+std::optional<std::pair<Index, std::string>> TotalsFinder::named_row() const {
+  constexpr Index longest_footer = 8;
+  std::optional<std::pair<Index, std::string>> first;
+  for (const auto& [name, row] : row_by_name_) {
+    const auto has_label = [&](const Column& column) { return std::ranges::contains(column.labels, name); };
+    // A summary needs rows above it.
+    if (!row || *row < std::max(rows_ - longest_footer, std::min<Index>(2, rows_ - 1)) ||
+        std::ranges::any_of(first_file_.inputs, has_label) ||
+        std::ranges::any_of(first_file_.targets, has_label))
+      continue;
+    if (!first || *row < first->first) first = {*row, name};
+  }
+  return first;
+}
+
+bool TotalsFinder::ends_in_totals(const CsvLayout& layout, std::span<const Index> lines) const {
   constexpr Index cells_beyond_chance = 6;
   if (layout.format().footer_rows) return false;
-  const auto has_label = [&](const Column& column) { return std::ranges::contains(column.labels, name_); };
-  const bool is_named = !name_.empty() && rows_by_name_.at(name_) == 1 &&
-                        std::ranges::none_of(first_file_.inputs, has_label) &&
-                        std::ranges::none_of(first_file_.targets, has_label);
-  if (is_named && summed_cells_ > 0) return true;
-  if (!is_named && (has_other_number_ || summed_cells_ < cells_beyond_chance)) return false;
-  layout.input().fail("line ", last_line, " may be a row of totals or of data: ",
-                      is_named ? "it alone says " + in_quotes(name_) : "it holds the sums of the rows above",
-                      "; set the option `footer_rows` to 1 to leave it out, or to 0 to read it");
+  const auto named = named_row();
+  if (named && named->first + 1 < rows_) {
+    layout.input().fail(
+        "line ", lines[static_cast<std::size_t>(named->first)],
+        " may begin a footer or be a row of data: it alone says ", in_quotes(named->second),
+        "; set the option `footer_rows` to the number of rows from there on to leave them out, "
+        "or to 0 to read them");
+  }
+  if (named && summed_cells_ > 0) return true;
+  if (!named && (has_other_number_ || summed_cells_ < cells_beyond_chance)) return false;
+  layout.input().fail(
+      "line ", lines.back(), " may be a row of totals or of data: ",
+      named ? "it alone says " + in_quotes(named->second) : "it holds the sums of the rows above",
+      "; set the option `footer_rows` to 1 to leave it out, or to 0 to read it");
 }
 
 }  // namespace nnlayers::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -19,13 +20,17 @@ class TotalsFinder {
   // After the last row: one column's numbers, with NaN for its other cells.
   void see_column(std::span<const double> numbers);
 
-  // Throws if only the name or only the numbers say so.
-  bool ends_in_totals(const CsvLayout& layout, Index last_line) const;
+  // Throws if only the name or only the numbers say so, or if such a row has a few others below it. `lines`
+  // has each row's line.
+  bool ends_in_totals(const CsvLayout& layout, std::span<const Index> lines) const;
 
  private:
+  // The first of the last few rows that alone has a summary's name, and that name.
+  std::optional<std::pair<Index, std::string>> named_row() const;
+
   const Schema& first_file_;
-  std::string name_;  // such as "Total", if the latest row has one
-  std::map<std::string, Index> rows_by_name_;
+  Index rows_ = 0;
+  std::map<std::string, std::optional<Index>> row_by_name_;  // such as "Total"; no row if several have it
   Index summed_cells_ = 0;  // other than zeros, in the columns that end in their sum
   bool has_other_number_ = false;
 };

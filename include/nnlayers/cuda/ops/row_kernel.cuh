@@ -51,6 +51,7 @@ class HeldRow {
   }
 
   __device__ R share() const { return std::is_same_v<R, float> ? R(team_.narrow_share) : R(team_.share); }
+  __device__ R first() const { return static_cast<R>(x_.at[0](runs_ > 0 ? row_ : 0, 0)); }
 
   template <class F>
   __device__ __forceinline__ R sum(F f) const {

@@ -18,17 +18,18 @@ struct SampleRow {
   const R* x[sizeof...(Input)];
 
   NNL_HOST_DEVICE R share() const { return R(1) / Width; }
+  NNL_HOST_DEVICE R first() const { return x[0][0]; }
 
   // In halves, so that a wide row's rounding errors do not pile up.
   template <int Count = Width, class F>
-  NNL_HOST_DEVICE R sum(F f, int first = 0) const {
+  NNL_HOST_DEVICE R sum(F f, int start = 0) const {
     R total = 0;
     if constexpr (Count <= 16) {
-      for (int i = first; i < first + Count; ++i) total += f(x[Input][i]...);
+      for (int i = start; i < start + Count; ++i) total += f(x[Input][i]...);
     } else {
       constexpr int half = Count / 2;
-      for (int at = first; at < first + 2 * half; at += half) total += sum<half>(f, at);
-      if constexpr (Count % 2 == 1) total += sum<1>(f, first + 2 * half);
+      for (int at = start; at < start + 2 * half; at += half) total += sum<half>(f, at);
+      if constexpr (Count % 2 == 1) total += sum<1>(f, start + 2 * half);
     }
     return total;
   }

@@ -148,6 +148,7 @@ void predict(const Device& device, const examples::Flags& flags) {
   const auto table = nn::read_new_rows<double>(flags.text("predict"), schema,
                                                {.missing = missing(flags), .format = format(flags)});
   const auto x = upload_inputs(device, nn::Standardiser::from_text(metadata["input_scale"]), table.inputs);
+  if (table.dropped_rows > 0) std::cerr << "rows dropped, with no prediction: " << table.dropped_rows << '\n';
   const nn::Column& target = schema.targets.at(0);
   const auto print = [&](const auto& predictions, auto to_cell) {
     std::cout << "line," << nn::csv_cell(target.name.empty() ? "prediction" : target.name) << '\n';

@@ -266,6 +266,30 @@ TEST_CASE("pandas's index and two numbered columns are not read as data") {
   CHECK(nn::read_csv(bytes(saved), {.targets = {"1"}}).inputs.values == Values{0.5, 0.25, 0.75});
 }
 
+TEST_CASE("an empty last cell does not shift a new row's columns") {
+  const nn::Schema schema = nn::read_csv(bytes("y,a,b,c\n0,1,2,3\n1,4,5,7\n"), {.targets = {"y"}}).schema;
+  CHECK_REFUSED("its last column is empty", new_rows("0,1.5,2.5,\n", schema));
+  CHECK(new_rows("0,1.5,2.5\n", schema) == Values{0, 1.5, 2.5});
+  CHECK(new_rows("1.5,2.5,\n", schema_of("a,b,y\n1,2,3\n4,6,5\n")) == Values{1.5, 2.5});
+}
+
+TEST_CASE("files that have been joined read as one") {
+  const std::string header = "shop,a,y\n", first = "north,1.5,10\nsouth,2,20\n", second = "north,4,35\n";
+  const auto clean = read(header + first + second);
+  for (const nn::Missing missing : {refuse, drop, fill}) {
+    const auto joined = read(header + first + header + second, missing);
+    CHECK(joined.inputs.values == clean.inputs.values);
+    CHECK(joined.schema.to_text() == clean.schema.to_text());
+    CHECK(joined.dropped_rows == 0);
+  }
+}
+
+TEST_CASE("a word among numbers may be a label, and a lone sign is no formula") {
+  CHECK_REFUSED("list the column under `labels`", read("doors,y\n2,1\n4,0\nmore,1\n"));
+  CHECK(nn::csv_cell("+") == "+");
+  CHECK(nn::csv_cell("+a") == "'+a");
+}
+
 TEST_CASE("between tabs, a point that may set off thousands is not guessed at") {
   const std::string doubtful = "a\ty\n1.234\t1\n987\t2\n";
   CHECK_REFUSED("line 2, column 1 ('a'): '1.234' may hold", read(doubtful));

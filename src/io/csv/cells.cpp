@@ -69,7 +69,8 @@ bool is_prefixed_number(std::string_view word) {
 
 std::string csv_cell(std::string_view text) {
   const std::string_view visible = detail::trim(text);
-  const bool formula = visible.find_first_of("=+-@\t\r") == 0 && std::isnan(detail::parse_number(text));
+  const bool formula = visible.find_first_of("=+-@\t\r") == 0 && text != "+" && text != "-" &&
+                       std::isnan(detail::parse_number(text));
   std::string cell = std::string(formula ? "'" : "").append(text);
   if (visible == text && text.find_first_of(",;\t\"\r\n") == std::string_view::npos) return cell;
   std::string quoted = "\"";

@@ -63,6 +63,7 @@ struct RowReader {
              : column.labels.empty()    ? " is not a number"
                                         : " is not one of the labels " + listing(column.labels),
              "; mend it, or set `missing` to drop or fill",
+             found.is_first_file && cell.kind == Cell::word ? ", or list the column under `labels`" : "",
              may_be_header ? "; if this line is the header, give the option `skip_lines`" : "");
     }
     return no_number;

@@ -1,8 +1,10 @@
 #include "layout.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "../text.hpp"
+#include "cells.hpp"
 #include "heading.hpp"
 
 namespace nnlayers::detail {
@@ -57,6 +59,7 @@ CsvLayout::CsvLayout(const Input& input, const CsvFormat& format, const Hints& h
   std::size_t widest = 0;  // a delimiter at the end of every line makes no column
   for (const Row& row : rows) widest = std::max(widest, row.filled_width);
   names_.resize(std::min(widest, sample.usual_width));
+  width_with_empty_ = sample.usual_width;
 }
 
 std::size_t CsvLayout::find(const ColumnKey& key) const {
@@ -86,15 +89,28 @@ DataRows::DataRows(const CsvLayout& layout, Missing missing)
   if (layout.has_header()) rows_.next();
 }
 
+// As files that have been joined do. One name, or numbers for names, could be a row of data too.
+bool DataRows::repeats_header() const {
+  const std::vector<std::string>& names = layout_.names_;
+  return layout_.has_header() && names.size() > 1 &&
+         std::ranges::equal(cells() | std::views::take(names.size()), names) &&
+         std::ranges::any_of(
+             names, [](const std::string& name) { return !name.empty() && is_letter(name.front()); });
+}
+
 bool DataRows::next() {
   const std::size_t width = layout_.width();
-  for (; rows_.next(); ++short_rows_) {
+  while (rows_.next()) {
+    if (repeats_header()) continue;
     const std::size_t cells = rows_.cells().size();
     if (cells >= width && rows_.filled_width() <= width) {
       ++count_;
       return true;
     }
-    if (missing_ == Missing::drop && cells < width) continue;
+    if (missing_ == Missing::drop && cells < width) {
+      ++short_rows_;
+      continue;
+    }
     layout_.input().fail("line ", line(), ", column ", std::min(cells, width) + 1, ": the row has ", cells,
                          " cells between ", in_quotes({&layout_.delimiter_, 1}),
                          " but the table that begins on line ", layout_.first_line_, " has ", width,

@@ -23,6 +23,8 @@ class CsvLayout {
   char delimiter() const { return delimiter_; }
   bool has_header() const { return has_header_; }
   std::size_t width() const { return names_.size(); }
+  // With no header: the width with any last columns that are empty, or are only a delimiter ending each line.
+  std::size_t width_with_empty() const { return width_with_empty_; }
   const std::string& name(std::size_t column) const { return names_[column]; }  // empty with no header
 
   std::size_t find(const ColumnKey& key) const;
@@ -39,6 +41,7 @@ class CsvLayout {
   char delimiter_ = ',';
   Index first_line_ = 1;
   bool has_header_ = false;
+  std::size_t width_with_empty_ = 0;
   std::vector<std::string> names_;
   std::multimap<std::string_view, std::size_t> positions_;
 };
@@ -57,6 +60,8 @@ class DataRows {
   Index short_rows() const { return short_rows_; }  // that `Missing::drop` has left out
 
  private:
+  bool repeats_header() const;
+
   const CsvLayout& layout_;
   Missing missing_;
   CsvRows rows_;

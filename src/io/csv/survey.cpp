@@ -179,6 +179,7 @@ Survey survey(const CsvLayout& layout, const std::vector<ColumnRequest>& request
   std::vector<ColumnSurvey> columns;
   DecimalEvidence decimals;
   Survey found{};
+  found.is_first_file = first_file.inputs.empty();
   TotalsFinder totals(first_file);
   const auto read_rows = [&](std::optional<Index> but_for_line) {
     columns = {requests.begin(), requests.end()};

@@ -17,6 +17,7 @@ struct Survey {
   std::optional<char> decimal;  // none if nothing shows it: a point is then taken for it
   std::vector<Index> lines;     // of each row
   Index short_rows;
+  bool is_first_file;
   // By position in the file, then by row: a cell's number or its label's index. NaN, or no entry at all,
   // means that its text must be read again.
   std::vector<std::vector<double>> readings;

@@ -71,6 +71,10 @@ std::size_t locate(const CsvLayout& layout, const Schema& schema, std::size_t in
   layout.input().require(layout.width() == schema.inputs.size(), "it has ", layout.width(),
                          " columns, but to be read by position it needs the ", schema.inputs.size(),
                          " inputs or all ", schema.file_columns, " columns of the first file");
+  const bool may_have_all = static_cast<Index>(layout.width_with_empty()) == schema.file_columns;
+  layout.input().require(!may_have_all || column.position == static_cast<Index>(input),
+                         "its last column is empty, so it may hold just the inputs or all ",
+                         schema.file_columns, " columns of the first file; give it a header");
   return input;
 }
 

@@ -153,9 +153,14 @@ DEVICE_TEST("an assigned clone thaws nothing, and a container's networks keep th
     std::vector<decltype(pretrained.clone())> nets;
     nets.push_back(pretrained.clone());
     nets.push_back(pretrained.clone());
+    CHECK(!is_frozen(nets[1]));
     nn::freeze<0>(nets[0]);
     if (has_evaluator) (void)nets[0].evaluator();
     nets[0] = pretrained.clone();
+    CHECK(is_frozen(nets[0]));
+    auto kept = nn::build<Model>(device);
+    kept = pretrained.clone();
+    nets[0] = std::move(kept);
     CHECK(is_frozen(nets[0]));
     nets.erase(nets.begin());
     CHECK(!is_frozen(nets[0]));

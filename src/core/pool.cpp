@@ -82,7 +82,9 @@ detail::Allocation Pool::take(std::size_t bytes, bool is_scratch) {
   // Storage may live long, so it takes no block of more than twice its size.
   const auto first = first_of_size(free_, size);
   const auto found = std::find_if(first, free_.end(), [&](const Block& block) {
-    return is_scratch ? block.use != Use::storage : block.use == Use::storage && block.bytes / 2 <= size;
+    // Another thread may replay a graph between two kernels of an ordinary call.
+    if (block.use == Use::recorded_scratch) return recorded;
+    return is_scratch ? block.use == Use::scratch : block.use == Use::storage && block.bytes / 2 <= size;
   });
   Block block;
   if (found == free_.end()) {
@@ -128,7 +130,9 @@ detail::Block Pool::grow(std::size_t bytes, bool is_scratch) {
 
 void Pool::put_back(Block block) noexcept {
   const std::scoped_lock lock(mutex_);
-  free_.insert(first_of_size(free_, block.bytes), block);
+  // Recorded blocks come first among their size, so that the next capture takes them again.
+  const auto is_after = [&](const Block& other) { return other.bytes > block.bytes || is_releasable(other); };
+  free_.insert(std::find_if(first_of_size(free_, block.bytes), free_.end(), is_after), block);
   statistics_.bytes_in_use -= block.bytes;
 }
 

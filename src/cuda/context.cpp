@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
 #include <nnlayers/math/losses.hpp>
@@ -27,6 +28,15 @@ Card find_card(Index index) {
           .shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin),
           .name = properties.name,
           .launches_cooperatively = properties.cooperativeLaunch != 0};
+}
+
+// None unless the stream is being captured. Asking the legacy stream during another's capture fails,
+// harmlessly.
+std::optional<unsigned long long> capture_of(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  unsigned long long id = 0;
+  if (cudaStreamGetCaptureInfo(stream, &status, &id) != cudaSuccess) cudaGetLastError();
+  return status == cudaStreamCaptureStatusActive ? std::optional(id) : std::nullopt;
 }
 
 }  // namespace
@@ -129,8 +139,9 @@ void SharedUse::begin(CudaContext& user, CudaContext& owner, const char* operati
   card_ = user.card().index;
   require(card_ == owner.card().index, operation, "a batch on card ", owner.card().index,
           " cannot be used on card ", card_);
+  if (user.stream() == owner.stream()) return;
   // A graph cannot depend on work outside it; whoever replays it orders that.
-  if (user.stream() == owner.stream() || user.capturing()) return;
+  if (user.capturing() && capture_of(user.stream()) != capture_of(owner.stream())) return;
   const CurrentCard current(card_);
   user_ = user.stream();
   owner_ = owner.stream();

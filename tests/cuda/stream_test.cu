@@ -118,6 +118,36 @@ GPU_TEST("a captured prediction sees later updates, and allocating in a capture 
   CHECK(values_of(y) == values_of(job.net(job.x)));
 }
 
+GPU_TEST("a captured prediction reads and writes another device's 16-bit batches afresh") {
+  const nn::Cuda device, loader;
+  Job job(device, 300);
+  auto x = nn::zeros<6, nn::f16>(loader, 300);
+  auto y = nn::zeros<3, nn::f16>(loader, 300), want = nn::zeros<3, nn::f16>(loader, 300);
+  job.net.predict(x, y);
+  const Graph predict(device, [&] { job.net.predict(x, y); });
+  nn::fill(x, 0.5);
+  loader.synchronize();
+  predict.replay();
+  job.net.predict(x, want);
+  CHECK(values_of(y) == values_of(want));
+}
+
+GPU_TEST("a capture keeps the order of several calls on a side stream") {
+  const nn::Cuda device, side;
+  const auto ones = nn::upload<1, float>(device, Values(1000, 1));
+  auto y = nn::zeros<1>(device, 1000);
+  const auto calls = [&] {
+    nn::add(ones, ones, y, side);
+    nn::scale(y, 2, y);
+    nn::add(y, ones, y, side);
+  };
+  calls();
+  const Graph graph(device, calls);
+  nn::fill(y, 0);
+  graph.replay();
+  CHECK(values_of(y) == Values(1000, 5));
+}
+
 GPU_TEST("host threads that share a device each get their own results") {
   const nn::Cuda device;
   const Values alone = Job(device, 3000).after_steps(20);

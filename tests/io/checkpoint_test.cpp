@@ -45,6 +45,27 @@ DEVICE_TEST("a resumed run equals an unbroken one bit for bit") {
   CHECK(nn::download(resumed.net.parameters()) == nn::download(unbroken.net.parameters()));
 }
 
+DEVICE_TEST("a checkpoint of a run that diverged gives back its best weights") {
+  const Scratch scratch;
+  const auto x = nn::zeros<3>(device, 1);
+  const auto targets = nn::upload<2>(device, std::vector{1.0F, 1.0F});
+  const auto fit = [&](Run<Device>& run, int epochs) {
+    const auto save_and_diverge = [&](const nn::Epoch& /*epoch*/) {
+      nn::save(run.trainer, scratch / "last");
+      run.trainer.set_learning_rate(1e37);
+    };
+    run.trainer.fit(
+        x, targets,
+        {.epochs = epochs, .validation = {x, targets}, .on_epoch = save_and_diverge, .early_stopping = {1}});
+  };
+  Run<Device> unbroken(device, 1), resumed(device, 2);
+  fit(unbroken, 50);
+  nn::load(resumed.trainer, scratch / "last");
+  REQUIRE(!std::isfinite(resumed.trainer.evaluate(x, targets)));
+  fit(resumed, 0);
+  CHECK(nn::download(resumed.net.parameters()) == nn::download(unbroken.net.parameters()));
+}
+
 DEVICE_TEST("a run with early stopping resumes from any epoch, and starts afresh on other data") {
   const Scratch scratch;
   const auto file_of = [&](auto epoch) { return scratch / std::to_string(epoch).c_str(); };

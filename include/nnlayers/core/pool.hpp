@@ -39,7 +39,7 @@ struct Block {
   enum class Use {
     storage,          // holds a batch or parameters
     scratch,          // holds nothing once the call that took it returns
-    recorded_scratch  // a graph may replay such a call at any time, so it never holds anything else
+    recorded_scratch  // a graph may replay such a call at any time, so only graphs use it from then on
   };
   void* memory = nullptr;
   std::size_t bytes = 0;

@@ -39,10 +39,7 @@ class BestEpoch {
   // one starts as its next `fit` would: afresh, from the best weights.
   template <class Probe>
   void start(const EarlyStopping& options, Index rows, Probe probe_loss, auto& network) {
-    constexpr double between_devices = 0.01;
-    const double last = state_.probe_loss;
-    const bool is_same_job = options.patience > 0 && state_.rows == rows &&
-                             std::abs(probe_loss() - last) <= between_devices * std::abs(last);
+    const bool is_same_job = options.patience > 0 && state_.rows == rows && is_saved_loss(probe_loss());
     const bool had_stopped = is_same_job && state_.epochs_since >= options.patience;
     if (had_stopped && options.restore_best) restore(network);
     if (!is_same_job || had_stopped) *this = {{.rows = options.patience > 0 ? rows : 0}, {}};
@@ -79,6 +76,13 @@ class BestEpoch {
   }
 
  private:
+  bool is_saved_loss(double loss) const {
+    constexpr double between_devices = 0.01;
+    const double saved = state_.probe_loss;
+    return std::isfinite(saved) ? std::abs(loss - saved) <= between_devices * std::abs(saved)
+                                : !std::isfinite(loss);
+  }
+
   EarlyStopping options_;
   StoppingState state_;
   std::optional<Weights<R, Device>> best_;  // none while the network's own are the best

@@ -55,7 +55,7 @@ class Incremental {
   }
 
   // Applies changes that are on the host: an equal number for each row, and the first row's first. A delta of
-  // 0 fills a place. Never waits for the device.
+  // 0 fills a place. It waits only as an upload does.
   template <Rows S>
   void update(S&& sums, std::span<const Change> changes) const {
     if constexpr (has_width<S, width>) {

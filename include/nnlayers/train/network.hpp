@@ -61,9 +61,9 @@ class Network {
   };
 
   explicit Network(const Device& device, BuildOptions options = {})
-      : Network(Weights(device, detail::initial_weights<Model, value_type>(options)), /*is_clone=*/false) {}
+      : Network(Weights(device, detail::initial_weights<Model, value_type>(options))) {}
 
-  Network(Network&& other) noexcept : state_(std::move(other.state_)) {}
+  Network(Network&&) noexcept = default;
 
   // Trainers and evaluators follow the network that they were made from, even as it moves. So when only this
   // one has any, it takes the other's values and keeps its memory.
@@ -72,7 +72,8 @@ class Network {
     if (this == &other) return *this;
     const bool gives_values = state_ != nullptr && other.state_ != nullptr && !other.is_followed();
     // Going back to earlier weights thaws nothing, but a container's elements keep their own frozen layers.
-    if (gives_values && (other.is_new_clone_ || has_trainer()) && other.state_->frozen.count() == 0)
+    if (gives_values && (other.state_->is_unchanged_clone() || has_trainer()) &&
+        other.state_->frozen.count() == 0)
       other.state_->set_frozen(state_->frozen);
     const bool stays =
         gives_values && is_followed() && &state_->device.pool() == &other.state_->device.pool();
@@ -86,7 +87,11 @@ class Network {
   }
 
   // The same weights in a network of their own, with zero gradients and nothing frozen.
-  Network clone() const { return Network(state("clone").weights.clone(), /*is_clone=*/true); }
+  Network clone() const {
+    Network copied(state("clone").weights.clone());
+    copied.state_->cloned_version = copied.state_->version;
+    return copied;
+  }
 
   const Device& device() const { return state("device").device; }
 
@@ -101,11 +106,11 @@ class Network {
     if constexpr (!is_input<X> || !is_output<Y>) {
       return;
     } else if constexpr (Half<ValueOf<Y>>) {
-      auto wide = detail::wide_batch_like(y);
+      auto wide = detail::wide_batch_like(state("predict").device, y);
       predict(x, wide);
-      convert<ValueOf<Y>>(wide, y);
+      convert<ValueOf<Y>>(wide, y, device());
     } else {
-      const auto& inputs = detail::widened(x);
+      const auto& inputs = detail::widened(state("predict").device, x);
       [[maybe_unused]] const auto shared =
           detail::check_and_share_pass(state("predict").device, "predict", inputs, y);
       if (x.rows() > 0) state_->plan.predict(detail::read(inputs), y.matrix());
@@ -195,8 +200,7 @@ class Network {
   static constexpr bool is_output =
       detail::batch_matches<Y, detail::Accepted<Y, value_type>, Model::outputs, Device>;
 
-  Network(Weights weights, bool is_clone)
-      : state_(std::make_shared<State>(std::move(weights))), is_new_clone_(is_clone) {}
+  explicit Network(Weights weights) : state_(std::make_shared<State>(std::move(weights))) {}
 
   State& state(const char* operation) const { return *detail::NetworkAccess::state(*this, operation); }
 
@@ -217,7 +221,7 @@ class Network {
       detail::require(pass.version_ == state_->version, operation,
                       "the parameters have changed since the pass was made; call forward again");
       detail::require_same_rows(operation, "the pass", pass.input_.rows(), "the gradient", dy.rows());
-      const auto& slopes = detail::widened(dy);
+      const auto& slopes = detail::widened(device(), dy);
       [[maybe_unused]] const auto shared = detail::share(state_->device, operation, pass.input_, slopes);
       if (dy.rows() == 0) return;
       state_->plan.backward(pass.saved_, pass.input_.matrix(), pass.output_.matrix(), detail::read(slopes),
@@ -226,7 +230,6 @@ class Network {
   }
 
   std::shared_ptr<State> state_;
-  bool is_new_clone_ = false;  // this very object came from `clone`
 };
 
 // A seed gives the same parameters on every device.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -116,6 +117,8 @@ struct NetworkState {
     if constexpr (plan_spares_frozen) plan.set_frozen(frozen);
   }
 
+  bool is_unchanged_clone() const { return cloned_version == version; }
+
   void take_values(const NetworkState& other) {
     set_frozen(other.frozen);
     copy(gradients, other.gradients);
@@ -135,6 +138,7 @@ struct NetworkState {
   PlanFor<Model, T, Device> plan;
   FrozenParameters frozen;
   std::uint64_t version = 0;  // counts changes to the parameters
+  std::optional<std::uint64_t> cloned_version;
   std::atomic<bool> has_evaluator = false;
   bool replaced = false;  // by an assignment, so that no network has this state any more
 

@@ -117,8 +117,9 @@ class Optimizer {
 
   void reserve() {
     if constexpr (NetworkState::plan_spares_frozen) return;
-    const Index wanted = (1 + Rule::moments) * network_->frozen.count();
-    if (set_aside_.rows() < wanted) set_aside_ = {network_->device, wanted};
+    // Room for all at once: a captured graph keeps its address when more layers are frozen.
+    if (network_->frozen.count() > 0 && set_aside_.rows() == 0)
+      set_aside_ = {network_->device, (1 + Rule::moments) * Model::parameter_count};
   }
 
   void update() {

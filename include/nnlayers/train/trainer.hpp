@@ -50,7 +50,7 @@ class Trainer {
   template <Rows X, Rows Targets>
   void step(const X& x, const Targets& targets) {
     if constexpr (accepts<X, Targets>() && has_narrow<X, Targets>) {
-      step(detail::widened(x), detail::widened(targets));
+      step(detail::widened(device(), x), detail::widened(device(), targets));
     } else if constexpr (accepts<X, Targets>()) {
       [[maybe_unused]] const auto shared = check_and_share("step", x, targets);
       if (x.rows() == 0) return;
@@ -69,7 +69,7 @@ class Trainer {
       if (x.rows() > 0 || targets.rows() > 0) check_data("evaluate", x, targets);
       if (x.rows() > 0) result.mean = evaluate_in_pieces(x, targets);
     } else if constexpr (has_narrow<X, Targets>) {
-      result.mean = evaluate(detail::widened(x), detail::widened(targets));
+      result.mean = evaluate(detail::widened(device(), x), detail::widened(device(), targets));
     } else {
       [[maybe_unused]] const auto shared = check_and_share("evaluate", x, targets);
       if (x.rows() == 0) return result.mean;

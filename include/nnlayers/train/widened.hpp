@@ -12,18 +12,18 @@ namespace nnlayers::detail {
 template <class X, class R>
 using Accepted = std::conditional_t<Half<ValueOf<X>> && std::is_same_v<R, f32>, ValueOf<X>, R>;
 
-// From scratch memory, so that a graph can capture the call.
+// From the scratch memory of the device that does the work, so that a graph can capture the call.
 template <Rows X>
-Batch<f32, width_of<X>, DeviceOf<X>> wide_batch_like(const X& x) {
+Batch<f32, width_of<X>, DeviceOf<X>> wide_batch_like(const DeviceOf<X>& device, const X& x) {
   const ScratchOnly scratch_only;
-  return {x.device(), x.rows()};
+  return {device, x.rows()};
 }
 
 // A copy of a 16-bit batch; any other is passed on.
 template <Rows X>
-decltype(auto) widened(const X& x) {
+decltype(auto) widened([[maybe_unused]] const DeviceOf<X>& device, const X& x) {
   if constexpr (Half<ValueOf<X>>) {
-    auto wide = wide_batch_like(x);
+    auto wide = wide_batch_like(device, x);
     convert<f32>(x, wide);
     return wide;
   } else {

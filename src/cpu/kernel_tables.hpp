@@ -82,7 +82,7 @@ struct Arithmetic {
 };
 
 template <class R>
-using RowKernel = void (*)(const void* formula, const Matrix<R>& y, const Matrix<const R>* inputs);
+using RowKernel = void (*)(const void* formula, const Piece<R>& piece);
 
 template <class R>
 struct FormulaTable {

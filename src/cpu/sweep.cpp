@@ -3,6 +3,10 @@
 #include <bit>
 #include <cstring>
 
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 #include "dense.hpp"
 #include "device_state.hpp"
 
@@ -15,6 +19,8 @@ constexpr Index piece_size = 4096;
 constexpr Index staging_bytes = 16384;
 // For work that is cheap beside the start of a piece, or needs tall pieces of whole rows.
 constexpr Index large_piece_size = 32768;
+// A thread that moves this many bytes finds none of them cached the next time.
+constexpr Index uncached_bytes = Index{32} << 20;
 // With an operand that runs down the columns, pieces this tall use each of its cache lines in full.
 constexpr Index square_side = 64;
 // Shorter rows are packed and joined, which costs less than to start and end each one. Sums of f32 reach
@@ -67,7 +73,7 @@ void move_bytes(Workers& workers, const AnyStrided& y, const AnyStrided& x) {
 template <class R>
 class Pieces {
  public:
-  Pieces(const Sweep& sweep, const FormulaTable<R>& kernels) : sweep_(sweep), kernels_(kernels) {
+  Pieces(const Sweep& sweep, const FormulaTable<R>& kernels, int threads) : sweep_(sweep), kernels_(kernels) {
     const Layout& all = sweep.positions;
     const bool may_join =
         !sweep.whole_rows && all.rows > 1 && all.row_stride == all.columns * all.column_stride;
@@ -93,7 +99,7 @@ class Pieces {
       break;
     }
     uniform_ = sweep.count == 0 && sweep.only_copies && y_buffer_ != in_place;
-    choose_size(crosses);
+    choose_size(crosses, threads);
     joins_ = packed && across_ == 1;
   }
 
@@ -108,6 +114,7 @@ class Pieces {
     Index column = own.first % across_ * columns_;
     Piece<R> piece{};
     piece.task = task.index;
+    piece.passes_caches = passes_caches(task.count);
     for (Index i = 0; i < own.count; ++i) {
       const Range rows{row, std::min(rows_, all.rows - row)};
       const Range columns{column, std::min(columns_, all.columns - column)};
@@ -115,16 +122,35 @@ class Pieces {
       column = columns.end() == all.columns ? 0 : columns.end();
       if (column == 0) row = rows.end();
     }
+#ifdef __x86_64__
+    if (piece.passes_caches) _mm_sfence();  // such stores keep no order with those that end the task
+#endif
   }
 
  private:
   static constexpr int in_place = -1;
 
-  void choose_size(bool crosses) {
+  // Such stores save a read of y, so they gain nothing where y is an input. Parts of lines would be slow.
+  bool passes_caches(int tasks) const {
+    const AnyStrided& y = sweep_.y;
+    if (y.data == nullptr || y_buffer_ != in_place) return false;
+    Index bytes = y.size() * element_bytes(y);
+    for (const AnyStrided& x : std::span(sweep_.x, sweep_.count)) {
+      if (x.data == y.data) return false;
+      if (!repeats_a_row(x) && x.column_stride != 0) bytes += x.size() * element_bytes(x);
+    }
+    const bool fills_lines = y.rows == 1 || (y.row_stride % line == 0 && y.columns % line == 0);
+    return bytes / tasks >= uncached_bytes && fills_lines && std::bit_cast<std::uintptr_t>(y.data) % 64 == 0;
+  }
+
+  void choose_size(bool crosses, int threads) {
     const Layout& all = sweep_.positions;
     Index size = piece_size;
     if (uniform_) {
       size = large_piece_size;
+    } else if (buffers_ == 0) {
+      // Enough pieces that the threads' shares differ little.
+      size = std::clamp(all.size() / (16 * threads) / line * line, piece_size, large_piece_size);
     } else if (buffers_ > 0 && !crosses) {
       size = static_cast<Index>(std::bit_floor(staging_bytes / sizeof(R) / buffers_));
     }
@@ -191,7 +217,7 @@ template <class R>
 void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, Visit visit, const void* context) {
   if (sweep.positions.size() == 0) return;
   DeviceState& state = device.state();
-  const Pieces<R> pieces(sweep, state.formulas<R>());
+  const Pieces<R> pieces(sweep, state.formulas<R>(), device.threads());
   const Split split =
       state.workers.split(streaming_work(sweep.positions.rows, sweep.positions.columns), pieces.count());
   const Allocation scratch = state.scratch<R>(split.tasks * pieces.staging_size());
@@ -214,7 +240,7 @@ template <class R>
 void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, int which, const void* formula) {
   if (only_moves_bytes(sweep)) return move_bytes(device.state().workers, sweep.y, sweep.x[0]);
   const RowKernel<R> kernel = device.state().formulas<R>().rows[which];
-  for_each_piece<R>(device, sweep, [&](const Piece<R>& piece) { kernel(formula, piece.y, piece.x); });
+  for_each_piece<R>(device, sweep, [&](const Piece<R>& piece) { kernel(formula, piece); });
 }
 
 template <class R>

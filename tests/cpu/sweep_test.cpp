@@ -117,6 +117,34 @@ void for_each_layout(auto body) {
   });
 }
 
+// Where their rows start on cache lines, outputs this large are written past the caches.
+TEST_CASE_TEMPLATE("cpu: an output larger than the caches is right, however its rows lie", T, nn::f32,
+                   nn::f64) {
+  constexpr Index count = (Index{16} << 20) / sizeof(T) + 200;
+  struct Cut {
+    Index first, columns, stride;
+  };
+  on_each_set(1, [](const nn::Cpu& device) {
+    auto x = nn::zeros<1, T>(device, count), y = nn::zeros<1, T>(device, 2 * count);
+    for (Index i = 0; i < count; ++i) x.data()[i] = static_cast<T>(i % 1001);
+    for (const Cut cut :
+         {Cut{0, count - 5, count}, {1, count - 5, count}, {0, 48, 64}, {0, 48, 49}, {0, 47, 64}}) {
+      INFO("from ", cut.first, ", ", cut.columns, " columns, stride ", cut.stride);
+      const Index rows = count / cut.columns;
+      nn::fill(y, -1);
+      nn::scale(nn::dynamic_view(device, x.data(), rows, cut.columns), 2,
+                nn::dynamic_view(device, y.data() + cut.first, rows, cut.columns, cut.stride));
+      const T* const out = y.data() + cut.first;
+      Index wrong = 0;
+      for (Index row = 0; row < rows; ++row) {
+        for (Index i = 0; i < cut.stride; ++i)
+          wrong += out[row * cut.stride + i] != (i < cut.columns ? 2 * x.data()[row * cut.columns + i] : -1);
+      }
+      CHECK(wrong == 0);
+    }
+  });
+}
+
 TEST_CASE_TEMPLATE("cpu: element-wise operations take any layouts", T, nn::f16, nn::bf16, nn::f32, nn::f64) {
   using Other = std::conditional_t<std::is_same_v<T, nn::f32>, nn::f64, nn::f32>;
   for_each_layout([](const nn::Cpu& device, Index rows, Index columns, Order order) {

@@ -48,7 +48,7 @@ using RowFormulas =
              EachElement<ops::Hypot, 2>, EachElement<ops::Scaled<R>, 1>, EachElement<ops::ScaledPlus<R>, 2>,
              EachElement<ops::ProductPlusScaled<R>, 3>, EachElement<ops::Same, 1>,
              EachElement<ops::Constant<R>, 0>, EachElement<ops::Leaked, 2>, EachElement<ops::Leaked, 3>,
-             EachElement<ops::LeakGradient, 2>>;
+             EachElement<ops::LeakGradient, 2>, EachElement<ops::ActivationValue<Relu>, 1>>;
 
 template <class R>
 using RowReductions = TypeList<ops::SumOfMagnitudes, ops::SumOfProducts, ops::EuclideanNorm<R>,

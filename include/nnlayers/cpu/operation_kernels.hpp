@@ -14,14 +14,14 @@ struct OperationKernels {
   static void transform(const Cpu& device, const F& f, Strided<Out> y, const StridedInputs<T, Count>& x) {
     using R = WiderReal<Out, T>;
     Sweep sweep = sweep_for<F>(x, y);
-    if constexpr (ops::OfActivation<F>) {
-      Sweeps<R>::run(device, sweep, activation_call<typename F::activation, R>());
-    } else if constexpr (constexpr int which = RowFormulas<R>::template position_of<EachElement<F, Count>>;
-                         which >= 0) {
+    if constexpr (constexpr int which = RowFormulas<R>::template position_of<EachElement<F, Count>>;
+                  which >= 0) {
       const EachElement<F, Count> formula{f};
       sweep.only_copies = std::is_same_v<F, ops::Same> || std::is_same_v<F, ops::Constant<R>>;
       sweep.spreads_column = spreads_column<EachElement<F, Count>>;
       Sweeps<R>::run(device, sweep, which, &formula);
+    } else if constexpr (ops::OfActivation<F>) {
+      Sweeps<R>::run(device, sweep, activation_call<typename F::activation, R>());
     } else {
       for_each_piece<R>(device, sweep, [&](const Piece<R>& piece) {
         for (Index row = 0; row < piece.y.rows; ++row) {

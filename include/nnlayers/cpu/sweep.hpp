@@ -60,6 +60,7 @@ struct Piece {
   Layout positions;  // from `first_position`
   Matrix<R> y;
   Matrix<const R> x[most_inputs];
+  bool passes_caches;  // y's rows start on cache lines, and are best written straight to memory
 };
 
 // A function of the column: `f` at the elements of one row of a piece.

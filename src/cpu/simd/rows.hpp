@@ -44,6 +44,7 @@ struct FormulaRow {
   std::array<const R*, sizeof...(Input)> x;
   Index width;
   R one_over_width;
+  bool passes_caches = false;
   Vector<R> spread = SpreadsFirst ? Vector<R>(*x[0]) : Vector<R>(R(0));
 
   NNL_INLINE Vector<R> share() const { return Vector<R>(one_over_width); }
@@ -65,7 +66,8 @@ struct FormulaRow {
   }
   template <class F>
   NNL_INLINE void set(F f) const {
-    for_vectors<R>(width, [&](Index i, auto part) { part.store(y + i, Vector<R>(on_lanes(f)(i, part))); });
+    const auto put = [&](Index i, auto part) { part.store(y + i, Vector<R>(on_lanes(f)(i, part))); };
+    passes_caches ? for_vectors<R, Streamed<R>>(width, put) : for_vectors<R>(width, put);
   }
 };
 
@@ -89,19 +91,24 @@ NNL_INLINE void apply_to_row(const ops::SoftmaxRow& /*formula*/, const FormulaRo
 }
 
 template <class F, class R>
-[[gnu::flatten]] void each_row(const void* options, const Matrix<R>& y, const Matrix<const R>* x) {
+[[gnu::flatten]] void each_row(const void* options, const Piece<R>& piece) {
+  const Matrix<R> y = piece.y;
   const F formula = *static_cast<const F*>(options);
   const R share = 1 / static_cast<R>(y.columns);
   const auto run = [&]<bool Spreads, int... Input>(std::bool_constant<Spreads>,
                                                    std::integer_sequence<int, Input...>) {
+    // Copies, which no store can change.
+    [[maybe_unused]] const std::array<Matrix<const R>, F::inputs> x{piece.x[Input]...};
+    const bool passes_caches = piece.passes_caches;
     for (Index i = 0; i < y.rows; ++i) {
-      const FormulaRow<R, Spreads, Input...> row{y.row(i), {x[Input].row(i)...}, y.columns, share};
+      const FormulaRow<R, Spreads, Input...> row{
+          y.row(i), {x[Input].row(i)...}, y.columns, share, passes_caches};
       apply_to_row(formula, row);
     }
   };
   constexpr auto inputs = std::make_integer_sequence<int, F::inputs>{};
   if constexpr (spreads_column<F>) {
-    if (x[0].columns == 1) return run(std::true_type{}, inputs);
+    if (piece.x[0].columns == 1) return run(std::true_type{}, inputs);
   }
   run(std::false_type{}, inputs);
 }

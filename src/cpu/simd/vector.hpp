@@ -75,6 +75,22 @@ struct Whole {
   NNL_INLINE Vector<R> or_else(Vector<R> x, Vector<R> /*beyond*/) const { return x; }
 };
 
+// Stores an aligned vector past the caches, which spares reading its line first.
+template <class R>
+struct Streamed : Whole<R> {
+#ifdef __x86_64__
+  NNL_INLINE void store(R* to, Vector<R> x) const {
+#if defined(__AVX512F__)
+    _mm512_stream_si512(reinterpret_cast<__m512i*>(to), std::bit_cast<__m512i>(x));
+#elif defined(__AVX__)
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), std::bit_cast<__m256i>(x));
+#else
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to), std::bit_cast<__m128i>(x));
+#endif
+  }
+#endif
+};
+
 // Loads and stores the first `count` lanes, and touches no other memory. The other lanes load as 0.
 template <class R>
 struct Part {
@@ -145,11 +161,11 @@ NNL_INLINE Part<R> part_of(Index count) {
   return {static_cast<int>(count < 0 ? 0 : smaller(count, lanes<R>))};
 }
 
-// Calls `body(i, Whole or Part)` for each vector of `count` elements.
-template <class R, class Body>
+// Calls `body(i, Access or Part)` for each vector of `count` elements.
+template <class R, class Access = Whole<R>, class Body>
 NNL_INLINE void for_vectors(Index count, Body body) {
   Index i = 0;
-  for (; i + lanes<R> <= count; i += lanes<R>) body(i, Whole<R>{});
+  for (; i + lanes<R> <= count; i += lanes<R>) body(i, Access{});
   if (i < count) body(i, part_of<R>(count - i));
 }
 

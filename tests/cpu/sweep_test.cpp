@@ -117,6 +117,15 @@ void for_each_layout(auto body) {
   });
 }
 
+TEST_CASE("cpu: a functor that names an activation is still called") {
+  struct Doubled {
+    using activation = nn::Relu;
+    float operator()(float x) const { return 2 * activation::value(x); }
+  };
+  CHECK(numbers_of(nn::transform(Doubled{}, nn::upload<1, float>(nn::Cpu{}, Numbers{3, -1}))) ==
+        Numbers{6, 0});
+}
+
 // Where their rows start on cache lines, outputs this large are written past the caches.
 TEST_CASE_TEMPLATE("cpu: an output larger than the caches is right, however its rows lie", T, nn::f32,
                    nn::f64) {

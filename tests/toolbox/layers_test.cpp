@@ -10,6 +10,9 @@ namespace {
 struct Gain {
   static constexpr int inputs = 16;
   static constexpr int outputs = 16;
+  // A layer is no Linear for having members of the same names.
+  static constexpr bool has_bias = false;
+  static constexpr Index parameter_count = 16;
   static constexpr std::array parameters = {nn::Parameter{.name = "gain", .size = 16, .initial = 1}};
 
   static void forward(const auto& call) {

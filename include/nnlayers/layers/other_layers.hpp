@@ -75,6 +75,7 @@ struct PreluWith {
   static_assert(Leaks > 0, "nnlayers: a width must be at least 1");
   static constexpr int inputs = Leaks == 1 ? detail::any_width : Leaks;
   static constexpr int outputs = inputs;
+  static constexpr Index parameter_count = Leaks;
   static constexpr std::array parameters = {Parameter{"weight", Leaks, 0.25}};
 };
 using Prelu = PreluWith<1>;

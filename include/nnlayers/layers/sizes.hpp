@@ -1,7 +1,9 @@
 #pragma once
 
-#include <nnlayers/core/integer.hpp>
+#include <concepts>
+
 #include <nnlayers/core/type_list.hpp>
+#include <nnlayers/layers/linear.hpp>
 
 namespace nnlayers {
 
@@ -38,7 +40,7 @@ template <class Layer>
 concept ListsParameters = requires { Layer::parameters.size(); };
 
 template <class Layer>
-concept IsLinear = requires { Layer::has_bias; };
+concept IsLinear = std::derived_from<Layer, Linear<Layer::inputs, Layer::outputs, Layer::has_bias>>;
 
 template <class Layer>
 constexpr Extent extent_of() {
@@ -52,7 +54,7 @@ constexpr Extent extent_of() {
   } else if constexpr (ListsParameters<Layer>) {
     for (const Parameter& tensor : Layer::parameters) extent.parameters += tensor.size;
   }
-  if constexpr (requires { Layer::buffers; }) extent = extent + Layer::buffers;
+  if constexpr (requires { extent + Layer::buffers; }) extent = extent + Layer::buffers;
   return extent;
 }
 

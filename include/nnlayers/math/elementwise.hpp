@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <type_traits>
 
 #include <nnlayers/math/activations.hpp>
 
@@ -128,6 +129,7 @@ struct ActivationSlope {
 };
 
 template <class F>
-concept OfActivation = requires { typename F::activation; } && Activation<typename F::activation>;
+concept OfActivation = std::is_same_v<F, ActivationValue<typename F::activation>> ||
+                       std::is_same_v<F, ActivationSlope<typename F::activation>>;
 
 }  // namespace nnlayers::detail::ops

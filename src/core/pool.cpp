@@ -104,8 +104,11 @@ detail::Allocation Pool::take(std::size_t bytes, bool is_scratch) {
 
 detail::Block Pool::grow(std::size_t bytes, bool is_scratch) {
   if (free_.capacity() <= block_count_) free_.reserve(2 * block_count_ + 1);
-  // Free scratch blocks are all too small, and the new one will do their work.
-  if (is_scratch) release_if([](const Block& block) { return block.use == Use::scratch; });
+  // Free scratch blocks are all too small, and the new one will do the work of the largest. The others stay,
+  // since a call that was warm may hold several at once.
+  const auto largest = std::ranges::find(free_.rbegin(), free_.rend(), Use::scratch, &Block::use);
+  if (is_scratch && largest != free_.rend())
+    release_if([outgrown = largest->memory](const Block& block) { return block.memory == outgrown; });
 
   const auto within_limit = [&](std::size_t size) {
     return size <= limit_ - std::min(limit_, statistics_.bytes_held);

@@ -330,6 +330,23 @@ DEVICE_TEST("a model of any layers allocates nothing after reserve, and infers l
         full_accuracy<float>);
 }
 
+DEVICE_TEST("one step warms a model of any layers, and larger calls of other kinds leave it warm") {
+  Run<nn::Network<Model, Device>> run(device);
+  const auto x = run.inputs(waves(5000 * 3, 0));
+  const auto labels = run.labels(5000);
+  const auto step_allocations = [&] {
+    const std::size_t before = device.pool().statistics().allocations;
+    run.trainer.step(x.slice(0, 64), labels.slice(0, 64));
+    return device.pool().statistics().allocations - before;
+  };
+  CHECK(step_allocations() > 0);
+  CHECK(step_allocations() == 0);
+  run.trainer.evaluate(x.slice(0, 1000), labels.slice(0, 1000));
+  CHECK(step_allocations() == 0);
+  run.net.reserve(5000);
+  CHECK(step_allocations() == 0);
+}
+
 DEVICE_TEST("BatchNorm's variance does not cancel, and the encoding's highest octave is accurate") {
   const Values x = uniform_values(4099, 1, 9998, 10002);
   const auto norm = nn::build<nn::Sequential<nn::BatchNorm<1>>>(device);

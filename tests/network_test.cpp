@@ -175,6 +175,19 @@ DEVICE_TEST("an assigned clone thaws nothing, and a container's networks keep th
   CHECK(error_of([&] { trainer.step(x, targets); }).empty());
 }
 
+DEVICE_TEST("a view of a temporary pass's output keeps it alive") {
+  auto net = nn::build<nn::Linear<1, 1>>(device);
+  const auto x = nn::upload<1, float>(device, Values{1, 2});
+  const auto whole = net.forward(x).output().slice(0, 2);
+  const auto later = nn::zeros<1>(device, 2);
+  CHECK(values_of(whole) == values_of(net(x)));
+
+  auto pass = net.forward(x);
+  const auto taken = std::move(pass).output();
+  // NOLINTNEXTLINE(bugprone-use-after-move,clang-analyzer-cplusplus.Move): the mistake under test
+  CHECK(mentions(error_of([&] { net.backward(pass, taken); }), {"not one of this network's"}));
+}
+
 DEVICE_TEST("a view of a temporary batch keeps it alive, and no longer") {
   const auto counted = [&] { return nn::upload<2, float>(device, Values{1, 2, 3, 4}); };
   const auto in_use = [&] { return device.pool().statistics().bytes_in_use; };

@@ -208,6 +208,17 @@ DEVICE_TEST("a frozen layer ignores decay and momentum, and counts for nothing i
   CHECK(layer(0, 6) != first);
 }
 
+DEVICE_TEST("assigning an unchanged clone that has given an evaluator thaws nothing") {
+  Run<Device> run(device);
+  const Values before = run.parameters();
+  auto earlier = run.net.clone();
+  [[maybe_unused]] const auto evaluator = earlier.evaluator();
+  nn::freeze(run.net);
+  run.net = std::move(earlier);
+  nn::Trainer(run.net, nn::Mse{}, nn::Sgd{}).step(run.inputs(4, 0), run.targets(4, 0));
+  CHECK(run.parameters() == before);
+}
+
 DEVICE_TEST("early stopping ends a fit and restores its best epoch") {
   Run<Device> run(device);
   run.net.set_parameters(Values{0, 0, 0});

@@ -41,7 +41,13 @@ class Network {
   // What `forward` computed, kept for the gradients. It borrows its input.
   class Pass {
    public:
-    const Output& output() const { return output_; }
+    const Output& output() const& { return output_; }
+
+    // A temporary pass gives its output up, so that a view of that can keep it alive.
+    Output output() && {
+      network_.reset();
+      return std::move(output_);
+    }
 
    private:
     friend Network;
@@ -70,10 +76,11 @@ class Network {
   // NOLINTNEXTLINE(performance-noexcept-move-constructor): a copy on the device can fail
   Network& operator=(Network&& other) {
     if (this == &other) return *this;
-    const bool gives_values = state_ != nullptr && other.state_ != nullptr && !other.is_followed();
+    const bool both_live = state_ != nullptr && other.state_ != nullptr;
+    const bool gives_values = both_live && !other.is_followed();
     // Going back to earlier weights thaws nothing, but a container's elements keep their own frozen layers.
-    if (gives_values && (other.state_->is_unchanged_clone() || has_trainer()) &&
-        other.state_->frozen.count() == 0)
+    if (both_live && other.state_->frozen.count() == 0 &&
+        (other.state_->is_unchanged_clone() || (gives_values && has_trainer())))
       other.state_->set_frozen(state_->frozen);
     const bool stays =
         gives_values && is_followed() && &state_->device.pool() == &other.state_->device.pool();

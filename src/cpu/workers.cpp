@@ -1,7 +1,9 @@
 #include "workers.hpp"
 
 #include <chrono>
+#include <exception>
 #include <thread>
+#include <utility>
 #include <vector>
 
 // The pool's fences only keep it from missing a wake-up. Our data is ordered by the atomics below, which
@@ -51,20 +53,26 @@ class Workers::Team {
   explicit Team(int threads) : seats_(threads), pool_(threads - 1, /*allow_spinning=*/false) {}
   ~Team() { closing_ = true; }
 
-  void run(const Job& job) noexcept {
+  // Returns what the first task to throw threw, once all have ended. Users' losses and functors may.
+  std::exception_ptr run(const Job& job) noexcept {
     const int tasks = job.split.tasks;
     job_ = job;
     for (int task = 1; task < tasks; ++task) seats_[task].state.store(offered, std::memory_order_release);
     if (job.split.work >= least_work_to_wake * tasks || Clock::now() - last_finish_ < patience) {
       for (int task = 1; task < tasks; ++task) summon(task);
     }
-    job.call(job.body, {0, tasks});
+    perform(0);
     for (int task = 1; task < tasks; ++task) try_task(task);
     for (int task = 1; task < tasks; ++task) {
       spin_until([&] { return seats_[task].state.load(std::memory_order_acquire) == idle; },
                  [] { return false; });
     }
     last_finish_ = Clock::now();
+    std::exception_ptr first;
+    for (int task = tasks - 1; task >= 0; --task) {
+      if (seats_[task].thrown) first = std::exchange(seats_[task].thrown, nullptr);
+    }
+    return first;
   }
 
  private:
@@ -74,6 +82,7 @@ class Workers::Team {
   struct alignas(128) Seat {
     std::atomic<State> state = idle;
     std::atomic<bool> attended = false;
+    std::exception_ptr thrown;
   };
 
   void summon(int task) {
@@ -100,9 +109,17 @@ class Workers::Team {
         !state.compare_exchange_strong(expected, taken, std::memory_order_acquire)) {
       return false;
     }
-    job_.call(job_.body, {task, job_.split.tasks});
+    perform(task);
     state.store(idle, std::memory_order_release);
     return true;
+  }
+
+  void perform(int task) {
+    try {
+      job_.call(job_.body, {task, job_.split.tasks});
+    } catch (...) {
+      seats_[task].thrown = std::current_exception();
+    }
   }
 
   Job job_{};
@@ -130,8 +147,9 @@ void Workers::run_job(const Job& job) {
     for (int task = 0; task < job.split.tasks; ++task) job.call(job.body, {task, job.split.tasks});
     return;
   }
-  team_->run(job);
+  const std::exception_ptr thrown = team_->run(job);
   busy_.store(false, std::memory_order_release);
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 }  // namespace nnlayers::detail::cpu

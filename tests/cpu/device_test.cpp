@@ -1,5 +1,6 @@
 #include <array>
 #include <cfenv>
+#include <stdexcept>
 #include <string>
 #include <thread>
 
@@ -45,6 +46,30 @@ TEST_CASE_TEMPLATE("cpu: a thread count gives the same bits, whichever threads d
     other.join();
     CHECK(beside == alone);
   }
+}
+
+TEST_CASE("cpu: what a loss throws on any thread reaches the caller, and the step changes no weight") {
+  struct Picky {
+    static float value(float y, float target) {
+      if (target < 0) throw std::domain_error("negative target");
+      return (y - target) * (y - target);
+    }
+    static float slope(float y, float target) { return 2 * (y - target); }
+  };
+  constexpr Index rows = 4096;
+  const nn::Cpu device({.threads = 3});
+  auto net = nn::build<nn::Mlp<nn::Relu, 20, 64, 1>>(device);
+  nn::Trainer trainer(net, Picky{}, nn::Sgd{});
+  const auto x = nn::zeros<20>(device, rows);
+  const Numbers before = numbers_of(net.parameters());
+  for (const Index bad : {Index{0}, rows - 1}) {
+    auto targets = nn::zeros<1>(device, rows);
+    targets.data()[bad] = -1;
+    CHECK_THROWS_AS(trainer.step(x, targets), std::domain_error);
+  }
+  CHECK(numbers_of(net.parameters()) == before);
+  trainer.step(x, nn::zeros<1>(device, rows));
+  CHECK(trainer.steps() == 1);
 }
 
 TEST_CASE("cpu: several threads may predict with one network") {

@@ -235,6 +235,16 @@ DEVICE_TEST("early stopping ends a fit and restores its best epoch") {
   CHECK(relative_error(run.parameters(), {0, 0, 1 - 0.512 * 0.4096}) <= full_accuracy<double>);
 }
 
+DEVICE_TEST("early stopping restores the weights that were scored, whatever on_epoch made of them") {
+  Run<Device> run(device);
+  run.net.set_parameters(Values{0, 0, 0});
+  const auto x = nn::zeros<2, double>(device, 1);
+  const auto one = nn::upload<1>(device, Values{1});
+  const auto spoil = [&](const nn::Epoch& /*epoch*/) { run.net.set_parameters(Values{0, 0, 100}); };
+  run.trainer.fit(x, one, {.epochs = 50, .validation = {x, one}, .on_epoch = spoil, .early_stopping = {2}});
+  CHECK(relative_error(run.parameters(), {0, 0, 0.2}) <= full_accuracy<double>);
+}
+
 DEVICE_TEST("early stopping does not end a fit quietly on a loss that was never finite") {
   Run<Device> run(device);
   const auto x = nn::zeros<2, double>(device, 1);

@@ -45,18 +45,13 @@ class BestEpoch {
     if (!is_same_job || had_stopped) *this = {{.rows = options.patience > 0 ? rows : 0}, {}};
     if (!options.restore_best) best_.reset();
     options_ = options;
+    keep(network.weights);
   }
 
   bool has_patience() const { return options_.patience == 0 || state_.epochs_since < options_.patience; }
 
-  // Before the weights change: copies them if they are the best so far.
-  void keep(const Weights<R, Device>& weights) {
-    const bool are_best = state_.epochs_since == 0 && std::isfinite(state_.least_loss);
-    if (are_best && options_.restore_best) best_ = weights.clone();
-  }
-
   template <class Probe>
-  void consider(const Epoch& epoch, Probe probe_loss) {
+  void consider(const Epoch& epoch, Probe probe_loss, const Weights<R, Device>& weights) {
     if (options_.patience == 0) return;
     state_.probe_loss = epoch.validation_loss ? *epoch.validation_loss : probe_loss();
     ++state_.epochs_since;
@@ -69,6 +64,7 @@ class BestEpoch {
     state_.least_loss = loss;
     state_.epochs_since = 0;
     best_.reset();
+    keep(weights);
   }
 
   void restore(auto& network) const {
@@ -76,6 +72,12 @@ class BestEpoch {
   }
 
  private:
+  // Copies the weights if they are the best so far. A checkpoint may say that they are, and hold no copy.
+  void keep(const Weights<R, Device>& weights) {
+    const bool are_best = state_.epochs_since == 0 && std::isfinite(state_.least_loss);
+    if (are_best && options_.restore_best && !best_) best_ = weights.clone();
+  }
+
   bool is_saved_loss(double loss) const {
     constexpr double between_devices = 0.01;
     const double saved = state_.probe_loss;
@@ -85,7 +87,7 @@ class BestEpoch {
 
   EarlyStopping options_;
   StoppingState state_;
-  std::optional<Weights<R, Device>> best_;  // none while the network's own are the best
+  std::optional<Weights<R, Device>> best_;
 };
 
 }  // namespace nnlayers::detail

@@ -100,9 +100,8 @@ class Trainer {
       watch_epochs([&](BestEpoch& best) {
         best.start(options.early_stopping, x.rows(), probe_loss, *optimizer_.network_);
         for (Index epoch = 0; epoch < options.epochs && best.has_patience(); ++epoch) {
-          best.keep(optimizer_.network_->weights);
           history.push_back(run_epoch(batches, options, progress));
-          best.consider(history.back(), probe_loss);
+          best.consider(history.back(), probe_loss, optimizer_.network_->weights);
           progress.finish_epoch(history.back());
           if (options.on_epoch) options.on_epoch(history.back());
         }
@@ -340,9 +339,9 @@ class Trainer {
                     std::is_same_v<typename Net::precision, f16>
                         ? "; in f16, standardise inputs that may pass 65,504"
                         : "");
-    optimizer_.finish_epoch();
     Epoch epoch;
     epoch.number = ++epochs_done_;
+    optimizer_.finish_epoch();
     epoch.loss = mean_loss(counters);
     epoch.skipped_steps = counters.skipped_steps - skipped_before;
     epoch.validation_loss = validation_loss(options);

@@ -260,6 +260,19 @@ TEST_CASE("a footer of several rows is not read as data") {
   CHECK(read("kind,a,y\nmean,1,1\nkind,2,2\nshy,5,7\n").inputs.rows() == 3);
 }
 
+TEST_CASE("one long column's sum shows a footer, whatever stands beside and below it") {
+  std::string table = "a,y\n", doubling = table;
+  for (int row = 1; row <= 20; ++row) {
+    table += std::to_string(row) + ",3\n";
+    doubling += std::to_string(1 << row) + ",3\n";
+  }
+  CHECK_REFUSED("line 22 may be a row of totals", read(table + "210,3\n"));
+  CHECK_REFUSED("line 22 may begin a footer", read(table + "210,60\n10.5,3\n"));
+  CHECK(read(table + "210,3\n", refuse, {.footer_rows = 0}).inputs.rows() == 21);
+  CHECK(read(table + "200,3\n").inputs.rows() == 21);
+  CHECK(read(doubling).inputs.rows() == 20);
+}
+
 TEST_CASE("pandas's index and two numbered columns are not read as data") {
   const std::string saved = ",0,1\n0,0.5,1\n1,0.25,0\n2,0.75,1\n";
   CHECK_REFUSED("line 1 may be a header", nn::read_csv(bytes(saved), {.missing = drop}));

@@ -9,6 +9,32 @@
 namespace nnlayers::detail {
 namespace {
 
+constexpr Index longest_footer = 8;
+
+// The sum of a column's cells so far.
+struct RunningSum {
+  double sum = 0;
+  double largest = 0;
+  Index terms = 0;
+
+  void add(double number) {
+    if (std::isnan(number) || number == 0) return;
+    sum += number;
+    largest = std::max(largest, std::abs(number));
+    ++terms;
+  }
+
+  bool equals(double number) const {
+    constexpr double rounding = 1e-3;  // a spreadsheet adds up more digits than it saves
+    return std::abs(number - sum) <= rounding * std::max(std::abs(number), largest);
+  }
+
+  // In a column that doubles, each cell is the sum of those above too.
+  bool equals_beyond_chance(double number) const {
+    return terms >= 12 && std::abs(number) > 2.5 * largest && equals(number);
+  }
+};
+
 bool names_a_summary(std::string_view cell) {
   static constexpr std::string_view names[] = {"total", "totals", "grand total", "sum", "average", "mean"};
   if (cell.empty() || !is_letter(cell.front())) return false;
@@ -29,27 +55,21 @@ void TotalsFinder::see_row(std::span<const std::string_view> cells) {
 }
 
 void TotalsFinder::see_column(std::span<const double> numbers) {
-  constexpr double rounding = 1e-3;  // a spreadsheet adds up more digits than it saves
-  if (numbers.empty() || std::isnan(numbers.back())) return;
-  double sum = 0;
-  double largest = 0;
-  Index terms = 0;
-  for (const double number : numbers.first(numbers.size() - 1)) {
-    if (std::isnan(number) || number == 0) continue;
-    sum += number;
-    largest = std::max(largest, std::abs(number));
-    ++terms;
+  RunningSum above;
+  for (Index row = 0; const double number : numbers) {
+    if (row >= rows_ - longest_footer && above.equals_beyond_chance(number))
+      summed_row_ = std::min(row, summed_row_.value_or(row));
+    if (++row < rows_) above.add(number);
   }
-  const double last = numbers.back();
-  if (std::abs(last - sum) > rounding * std::max(std::abs(last), largest)) {
+  if (numbers.empty() || std::isnan(numbers.back())) return;
+  if (!above.equals(numbers.back())) {
     has_other_number_ = true;
-  } else if (std::abs(last) > largest) {  // a smaller sum may be an ordinary value too
-    summed_cells_ += terms;
+  } else if (std::abs(numbers.back()) > above.largest) {  // a smaller sum may be an ordinary value too
+    summed_cells_ += above.terms;
   }
 }
 
 std::optional<std::pair<Index, std::string>> TotalsFinder::named_row() const {
-  constexpr Index longest_footer = 8;
   std::optional<std::pair<Index, std::string>> first;
   for (const auto& [name, row] : row_by_name_) {
     const auto has_label = [&](const Column& column) { return std::ranges::contains(column.labels, name); };
@@ -67,19 +87,20 @@ bool TotalsFinder::ends_in_totals(const CsvLayout& layout, std::span<const Index
   constexpr Index cells_beyond_chance = 6;
   if (layout.format().footer_rows) return false;
   const auto named = named_row();
-  if (named && named->first + 1 < rows_) {
+  const bool name_leads = named && named->first <= summed_row_.value_or(rows_);
+  const Index first = name_leads ? named->first : summed_row_.value_or(rows_ - 1);
+  const std::string reason =
+      name_leads ? "it alone says " + in_quotes(named->second) : "it holds the sums of the rows above";
+  if (first + 1 < rows_) {
     layout.input().fail(
-        "line ", lines[static_cast<std::size_t>(named->first)],
-        " may begin a footer or be a row of data: it alone says ", in_quotes(named->second),
+        "line ", lines[static_cast<std::size_t>(first)], " may begin a footer or be a row of data: ", reason,
         "; set the option `footer_rows` to the number of rows from there on to leave them out, "
         "or to 0 to read them");
   }
   if (named && summed_cells_ > 0) return true;
-  if (!named && (has_other_number_ || summed_cells_ < cells_beyond_chance)) return false;
-  layout.input().fail(
-      "line ", lines.back(), " may be a row of totals or of data: ",
-      named ? "it alone says " + in_quotes(named->second) : "it holds the sums of the rows above",
-      "; set the option `footer_rows` to 1 to leave it out, or to 0 to read it");
+  if (!named && !summed_row_ && (has_other_number_ || summed_cells_ < cells_beyond_chance)) return false;
+  layout.input().fail("line ", lines.back(), " may be a row of totals or of data: ", reason,
+                      "; set the option `footer_rows` to 1 to leave it out, or to 0 to read it");
 }
 
 }  // namespace nnlayers::detail

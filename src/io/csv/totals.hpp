@@ -33,6 +33,7 @@ class TotalsFinder {
   std::map<std::string, std::optional<Index>> row_by_name_;  // such as "Total"; no row if several have it
   Index summed_cells_ = 0;  // other than zeros, in the columns that end in their sum
   bool has_other_number_ = false;
+  std::optional<Index> summed_row_;  // the first of the last few in which one column alone shows a sum
 };
 
 }  // namespace nnlayers::detail

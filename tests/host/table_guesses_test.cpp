@@ -295,6 +295,9 @@ TEST_CASE("files that have been joined read as one") {
     CHECK(joined.inputs.values == clean.inputs.values);
     CHECK(joined.schema.to_text() == clean.schema.to_text());
     CHECK(joined.dropped_rows == 0);
+    const std::string mark = "\xef\xbb\xbf";
+    CHECK(read(mark + header + first + mark + header + second, missing).inputs.values == clean.inputs.values);
+    CHECK_REFUSED("line 4", read(header + first + "shop,y,a\nnorth,35,4\n", missing));
   }
 }
 

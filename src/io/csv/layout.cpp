@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "../text.hpp"
 #include "cells.hpp"
@@ -11,11 +12,10 @@ namespace nnlayers::detail {
 namespace {
 
 std::string_view text_of(const Input& input) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   const std::string_view bytes = input.bytes();
   input.require(!bytes.substr(0, 4096).contains('\0'),
                 "it is not UTF-8 text (it may be UTF-16, zipped or a workbook); save it as CSV in UTF-8");
-  return bytes.substr(bytes.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+  return bytes;
 }
 
 // How many bytes of `text` come before its last `count` rows.
@@ -92,10 +92,20 @@ DataRows::DataRows(const CsvLayout& layout, Missing missing)
 // As files that have been joined do. One name, or numbers for names, could be a row of data too.
 bool DataRows::repeats_header() const {
   const std::vector<std::string>& names = layout_.names_;
-  return layout_.has_header() && names.size() > 1 &&
-         std::ranges::equal(cells() | std::views::take(names.size()), names) &&
-         std::ranges::any_of(
-             names, [](const std::string& name) { return !name.empty() && is_letter(name.front()); });
+  const auto first_cells = cells() | std::views::take(names.size());
+  const auto is_name = [&](std::string_view cell) { return layout_.positions_.contains(cell); };
+  const auto is_word = [](std::string_view cell) { return !cell.empty() && is_letter(cell.front()); };
+  if (names.size() < 2 || std::ranges::none_of(first_cells, is_word) ||
+      !std::ranges::all_of(first_cells, is_name))
+    return false;
+  if (std::ranges::equal(first_cells, names)) return true;
+  // Dropped or filled as one bad row, it would leave those below it with their columns swapped.
+  const std::multiset<std::string_view> sorted(std::from_range, first_cells);
+  if (missing_ != Missing::refuse && std::ranges::equal(sorted, layout_.positions_ | std::views::keys)) {
+    layout_.input().fail("line ", line(), " repeats the header of line ", layout_.first_line_,
+                         " in another order; give all rows one order of columns");
+  }
+  return false;
 }
 
 bool DataRows::next() {

@@ -62,11 +62,14 @@ void CsvRows::parse_line() {
 }
 
 bool CsvRows::next() {
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   filled_width_ = 0;
   while (filled_width_ == 0 && !rest_.empty() && problem_.empty()) {
     row_text_.clear();
     cell_ends_.clear();
     row_line_ = lines_taken_ + 1;
+    // Files that have been joined have one each.
+    if (rest_.starts_with(byte_order_mark)) rest_.remove_prefix(byte_order_mark.size());
     for (row_ended_ = false; !row_ended_ && !rest_.empty() && problem_.empty();) parse_line();
   }
   cells_.clear();

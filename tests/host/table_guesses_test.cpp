@@ -301,6 +301,29 @@ TEST_CASE("files that have been joined read as one") {
   }
 }
 
+TEST_CASE("a known label in another program's spelling is not filled as an unknown one") {
+  const nn::Schema schema =
+      nn::read_csv(bytes("zone,sold,y\n1.0,True,1\n2.0,False,2\n"), {.targets = {"y"}, .labels = {"zone"}})
+          .schema;
+  CHECK_REFUSED("'2' is not a known label, but '2.0' is", new_rows("zone,sold\n2,True\n", schema));
+  CHECK_REFUSED("'TRUE' is not a known label, but 'True' is", new_rows("zone,sold\n2.0,TRUE\n", schema));
+  CHECK(new_rows("zone,sold\n20,maybe\n", schema) == Values{0, 0, 0, 0});
+  CHECK_REFUSED("give `missing_marks` without it", read("region,y\nEU,1\nNA,2\n"));
+}
+
+TEST_CASE("a key with a name and a position takes the name, if the header has it") {
+  nn::ColumnKey key(1);
+  key.name = "2";
+  const auto target = [&](std::string_view text) {
+    return nn::read_csv(bytes(text), {.targets = {key}}).targets.values;
+  };
+  CHECK(target("a,b,c\n5,6,2\n") == Values{6});
+  CHECK(
+      nn::read_csv(bytes("a,b,2\n5,6,7\n"), {.targets = {key}, .format = {.header = true}}).targets.values ==
+      Values{7});
+  CHECK_REFUSED("no column named '2', and only 1", target("a\n5\n"));
+}
+
 TEST_CASE("a word among numbers may be a label, and a lone sign is no formula") {
   CHECK_REFUSED("list the column under `labels`", read("doors,y\n2,1\n4,0\nmore,1\n"));
   CHECK(nn::csv_cell("+") == "+");

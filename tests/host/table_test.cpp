@@ -75,6 +75,8 @@ TEST_CASE("a bad cell is refused with its line and column, or dropped or filled 
 
   const auto filled = read(gaps, {.targets = {"y"}, .missing = nn::Missing::fill});
   CHECK(filled.inputs.values == Values{1, 0, 1, 3, 1, 0, 5, 0, 0, 3, 1, 0});
+  CHECK(filled.filled_cells == 3);
+  CHECK(dropped.filled_cells == 0);
   CHECK(filled.lines == std::vector<nn::Index>{2, 4, 5, 6});
 
   // A word above the numbers is no label.

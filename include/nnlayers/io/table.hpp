@@ -10,7 +10,8 @@
 
 namespace nnlayers {
 
-// A column's name, or its position: from 0, or back from the last, which is -1.
+// A column's name, or its position: from 0, or back from the last, which is -1. Given both, the
+// position serves where the header lacks the name.
 struct ColumnKey {
   ColumnKey(const char* text) : name(text) {}
   ColumnKey(std::string text) : name(std::move(text)) {}
@@ -76,6 +77,7 @@ struct Table {
   Schema schema;
   std::vector<Index> lines;  // of each row in the file, from 1
   Index dropped_rows = 0;
+  Index filled_cells = 0;  // in the rows that were kept
 };
 
 template <std::floating_point T = f32>

@@ -57,6 +57,15 @@ Cell read_cell(std::string_view text, const CsvFormat& format) {
   return {Cell::number, value, *mark, may_be_thousands(text, mark_at)};
 }
 
+std::string plain_spelling(std::string label) {
+  if (label.ends_with('.')) label.pop_back();
+  const std::string_view whole(label.data(), label.size() - std::min<std::size_t>(2, label.size()));
+  if ((label.ends_with(".0") || label.ends_with(",0")) && !std::isnan(parse_number(whole)))
+    label.resize(whole.size());
+  std::ranges::transform(label, label.begin(), lower_case);
+  return label;
+}
+
 bool is_prefixed_number(std::string_view word) {
   constexpr int currency_letters = 3;
   const std::string_view prefix = word.substr(0, word.find_first_of("0123456789"));

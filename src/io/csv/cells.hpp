@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <string>
 #include <string_view>
 
 #include <nnlayers/io/table.hpp>
@@ -29,6 +30,9 @@ struct Cell {
 };
 
 Cell read_cell(std::string_view text, const CsvFormat& format);
+
+// "Yes." and "yes" are more likely one label, mistyped, than two; so are "1" and "1.0". They share this form.
+std::string plain_spelling(std::string label);
 
 // Whether a word is a number behind a sign or a currency, as in "USD 5" or "~5". "x1" and "#DIV/0!" are not.
 bool is_prefixed_number(std::string_view word);

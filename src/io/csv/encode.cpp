@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "../text.hpp"
 #include "cells.hpp"
@@ -12,6 +13,22 @@ namespace {
 
 constexpr Index most_values = Index{1} << 32;
 
+// Finds the label that a cell spells in another way.
+class Spellings {
+ public:
+  const std::string* label_like(const Column& column, std::string_view text) {
+    auto& plain = by_column_[&column];
+    if (plain.empty()) {
+      for (const std::string& label : column.labels) plain.emplace(plain_spelling(label), &label);
+    }
+    const auto found = plain.find(plain_spelling(std::string(text)));
+    return found == plain.end() ? nullptr : found->second;
+  }
+
+ private:
+  std::map<const Column*, std::map<std::string, const std::string*>> by_column_;
+};
+
 // Reads one row's cells. A number or a label's index comes back; NaN, for a cell to drop or fill.
 struct RowReader {
   const CsvLayout& layout;
@@ -19,7 +36,9 @@ struct RowReader {
   Missing missing;
   double largest;
   DataRows& text_rows;  // moved on only when a cell's text is needed
+  Spellings& spellings;
   Index row;
+  Index filled_cells = 0;
 
   double read(const Column& column) const {
     const std::vector<double>& readings = found.readings[static_cast<std::size_t>(column.position)];
@@ -56,14 +75,19 @@ struct RowReader {
       refuse(" is not a plain number; write it like -1234", decimal == ',' ? ",5" : ".5",
              ", with no thousands separator, brackets or unit");
     }
+    // Nor this: another program may write all of a column so.
+    if (const std::string* like = cell.kind == Cell::missing ? nullptr : spellings.label_like(column, text))
+      refuse(" is not a known label, but ", in_quotes(*like), " is; spell it as the first file did");
     if (missing == Missing::refuse) {
       const bool may_be_header =
           row == 0 && layout.has_header() && column.labels.empty() && cell.kind == Cell::word;
+      const bool may_be_label = cell.kind == Cell::missing && !text.empty() && !column.labels.empty();
       refuse(cell.kind == Cell::missing ? " is a missing value"
              : column.labels.empty()    ? " is not a number"
                                         : " is not one of the labels " + listing(column.labels),
              "; mend it, or set `missing` to drop or fill",
              found.is_first_file && cell.kind == Cell::word ? ", or list the column under `labels`" : "",
+             may_be_label ? "; if it is a label, give `missing_marks` without it" : "",
              may_be_header ? "; if this line is the header, give the option `skip_lines`" : "");
     }
     return no_number;
@@ -71,10 +95,11 @@ struct RowReader {
 
   // These two write to zeroed memory, and return whether the row is kept.
   template <class T>
-  bool write_inputs(const std::vector<Column>& columns, T* to) const {
+  bool write_inputs(const std::vector<Column>& columns, T* to) {
     for (const Column& column : columns) {
       const double value = read(column);
       if (std::isnan(value) && missing == Missing::drop) return false;
+      if (std::isnan(value)) ++filled_cells;
       if (column.labels.empty()) {
         *to++ = static_cast<T>(std::isnan(value) ? column.mean : value);
       } else {
@@ -119,12 +144,14 @@ Table<T> encode(const CsvLayout& layout, const Survey& found, Schema schema, Mis
   table.lines.reserve(static_cast<std::size_t>(rows));
 
   DataRows text_rows(layout, missing);
+  Spellings spellings;
   for (Index row = 0; const Index line : found.lines) {
-    const RowReader reader{layout, found, missing, std::numeric_limits<T>::max(), text_rows, row++};
+    RowReader reader{layout, found, missing, std::numeric_limits<T>::max(), text_rows, spellings, row++};
     const Index to = std::ssize(table.lines);
     if (reader.write_inputs(schema.inputs, table.inputs.row(to)) &&
         reader.write_targets(schema.targets, table.targets.row(to))) {
       table.lines.push_back(line);
+      table.filled_cells += reader.filled_cells;
     } else {
       std::fill_n(table.inputs.row(to), input_width, T{0});
     }

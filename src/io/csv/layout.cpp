@@ -64,9 +64,12 @@ CsvLayout::CsvLayout(const Input& input, const CsvFormat& format, const Hints& h
 
 std::size_t CsvLayout::find(const ColumnKey& key) const {
   const auto columns = static_cast<Index>(width());
-  if (const auto position = key.position) {
-    input_.require(*position >= -columns && *position < columns, "there is no column at position ", *position,
-                   ": the ", columns, " columns count from 0");
+  if (const auto position = key.position; position && (key.name.empty() || !positions_.contains(key.name))) {
+    const bool is_there = *position >= -columns && *position < columns;
+    input_.require(is_there || key.name.empty(), "there is no column named ", in_quotes(key.name),
+                   ", and only ", columns, " to count");
+    input_.require(is_there, "there is no column at position ", *position, ": the ", columns,
+                   " columns count from 0");
     return static_cast<std::size_t>((*position + columns) % columns);
   }
   const auto [first, last] = positions_.equal_range(key.name);

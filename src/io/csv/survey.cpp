@@ -66,13 +66,6 @@ class DecimalEvidence {
   std::array<Sightings, 2> unsure_;
 };
 
-// "Yes." and "yes" are more likely one label, mistyped, than two.
-std::string plain_spelling(std::string label) {
-  if (label.ends_with('.')) label.pop_back();
-  std::ranges::transform(label, label.begin(), lower_case);
-  return label;
-}
-
 class ColumnSurvey {
  public:
   explicit ColumnSurvey(ColumnRequest request) : request_(request) {}

@@ -14,7 +14,9 @@ namespace {
 Hints hints_from(const CsvOptions& options) {
   Hints hints{.one_column_will_do = options.targets.empty()};
   for (const auto* keys : {&options.targets, &options.inputs, &options.ignore, &options.labels}) {
-    for (const ColumnKey& key : *keys) hints.names.insert(key.name);
+    for (const ColumnKey& key : *keys) {
+      if (!key.position) hints.names.insert(key.name);
+    }
   }
   hints.names.erase("");
   return hints;

@@ -71,10 +71,18 @@ void Flags::check_output(const std::string& name, const std::vector<std::string>
   if (!std::filesystem::is_directory(place(name).parent_path())) {
     throw std::invalid_argument("cannot write " + text(name) + ": its folder does not exist");
   }
+  if (std::filesystem::is_directory(place(name))) {
+    throw std::invalid_argument("cannot write " + text(name) + ": it is a folder");
+  }
   const auto same = std::ranges::find_if(
       others, [&](const std::string& other) { return has(other) && place(other) == place(name); });
   if (same != others.end())
     throw std::invalid_argument("--" + name + " would overwrite the file of --" + *same);
+}
+
+void Flags::refuse_with(const std::string& name, const std::vector<std::string>& others) const {
+  const auto given = std::ranges::find_if(others, [&](const std::string& other) { return has(other); });
+  if (given != others.end()) throw std::invalid_argument("--" + *given + " does not go with --" + name);
 }
 
 const Flag& Flags::find(const std::string& name) const {

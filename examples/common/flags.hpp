@@ -33,6 +33,9 @@ class Flags {
   // Before the work starts: a flag's file, if it is given, can be made, and is not one of the others'.
   void check_output(const std::string& name, const std::vector<std::string>& others = {}) const;
 
+  // Throws if any of the others is given too.
+  void refuse_with(const std::string& name, const std::vector<std::string>& others) const;
+
  private:
   const Flag& find(const std::string& name) const;
 

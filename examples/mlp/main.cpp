@@ -57,9 +57,12 @@ void train(Net& net, const examples::Flags& flags) {
 
   nn::Metadata settings;
   for (const char* name : saved_flags) settings[name] = flags.text(name);
+  const auto save = [&] {
+    if (flags.has("save")) nn::save(trainer, flags.text("save"), {.metadata = settings});
+  };
   const auto after_epoch = [&](const nn::Epoch& /*epoch*/) {
     trainer.set_learning_rate(trainer.learning_rate() * rate_decay_per_epoch);
-    if (flags.has("save")) nn::save(trainer, flags.text("save"), {.metadata = settings});
+    save();
   };
 
   const nn::History history = trainer.fit(images, labels,
@@ -70,6 +73,7 @@ void train(Net& net, const examples::Flags& flags) {
                                            .on_epoch = after_epoch,
                                            .progress = true});
 
+  if (history.empty()) save();
   if (flags.has("curve") && !history.empty()) {
     nn::save_svg(history, flags.text("curve"), {.label = "Fashion-MNIST"});
     std::printf("loss curve: %s\n", flags.text("curve").c_str());
@@ -83,6 +87,7 @@ template <class Net>
 void predict(Net& net, const examples::Flags& flags) {
   if (!flags.has("model") || !flags.has("predict"))
     throw std::invalid_argument("--predict and --model go together");
+  flags.refuse_with("predict", {"save", "resume", "curve"});
   nn::load(net, flags.text("model"));
   for (const nn::Label label :
        examples::likeliest_classes(net(read_images(net.device(), flags.text("predict"))))) {

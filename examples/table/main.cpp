@@ -1,8 +1,10 @@
 // Learns one column of a CSV file from the others, and predicts it for new rows.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
+#include <utility>
 
 #include "common/classes.hpp"
 #include "common/run.hpp"
@@ -44,7 +46,9 @@ nn::ColumnKey column(const std::string& text) {
   if (text == "last") return -1;
   const bool is_position = text.size() < 9 && text.find_first_not_of("0123456789") == std::string::npos &&
                            text.find_first_not_of('0') != std::string::npos;
-  return is_position ? nn::ColumnKey(std::stoi(text) - 1) : nn::ColumnKey(text);
+  nn::ColumnKey key(text);
+  if (is_position) key.position = std::stoi(text) - 1;
+  return key;
 }
 
 std::vector<nn::ColumnKey> columns(const examples::Flags& flags, const std::string& name) {
@@ -66,15 +70,31 @@ nn::CsvFormat format(const examples::Flags& flags) {
   }
   if (flags.has("decimal")) given.decimal = flags.choice("decimal", {".", ","}).front();
   if (flags.has("header")) given.header = flags.choice("header", {"yes", "no"}) == "yes";
+  if (!flags.all("missing-mark").empty()) given.missing_marks = flags.all("missing-mark");
   if (flags.has("skip-lines")) given.skip_lines = flags.integer("skip-lines", 0);
   if (flags.has("footer-rows")) given.footer_rows = flags.integer("footer-rows", 0);
   return given;
+}
+
+// Training cannot correct the weights of an input that it only sees at 0, so they start, and stay, at 0.
+template <class Net, class Inputs>
+void mute_constant_inputs(Net& net, const Inputs& x) {
+  constexpr float rounding = 1e-6F;
+  std::array<bool, most_inputs> varies{};
+  for (std::size_t i = 0; const float value : nn::download(x))
+    varies[i++ % most_inputs] |= std::abs(value) > rounding;
+  std::vector<float> parameters = nn::download(net.parameters());
+  for (std::size_t i = 0; std::cmp_less(i, nn::weight<0>(net).size()); ++i) {
+    if (!varies[i % most_inputs]) parameters[i] = 0;
+  }
+  net.set_parameters(parameters);
 }
 
 template <class Model, class Loss, class Inputs, class Targets>
 auto fit(const Inputs& x, const Targets& targets, const nn::Metadata& metadata,
          const examples::Flags& flags) {
   auto net = nn::build<Model>(x.device(), {.seed = flags.integer("seed", 0)});
+  mute_constant_inputs(net, x);
   nn::Trainer trainer(net, Loss{}, nn::Adam{.learning_rate = 2e-3, .weight_decay = 1e-3});
   trainer.fit(x, targets,
               {.epochs = flags.integer("epochs", 1), .batch_size = 32, .seed = flags.integer("seed", 0)});
@@ -119,7 +139,10 @@ void train(const Device& device, const examples::Flags& flags) {
   nn::Metadata metadata{{"schema", table.schema.to_text()}, {"input_scale", scale.to_text()}};
   std::cout << "training on " << device.name() << ": " << x.rows() << " rows, " << test_x.rows()
             << " held out, " << table.dropped_rows << " dropped\n";
+  if (table.filled_cells > 0) std::cout << "cells filled: " << table.filled_cells << '\n';
   describe(table.schema);
+  if (std::ranges::min(targets.values) == std::ranges::max(targets.values))
+    throw std::invalid_argument("the target is the same in all the rows that are left to train on");
 
   if (const auto classes = std::ssize(table.schema.targets.front().labels); classes > most_classes) {
     throw std::invalid_argument("the target has " + std::to_string(classes) + " classes, past the limit of " +
@@ -143,12 +166,14 @@ void train(const Device& device, const examples::Flags& flags) {
 
 template <class Device>
 void predict(const Device& device, const examples::Flags& flags) {
+  flags.refuse_with("predict", {"save"});
   nn::Metadata metadata = nn::read_metadata(flags.text("model"));
   const auto schema = nn::Schema::from_text(metadata["schema"]);
   const auto table = nn::read_new_rows<double>(flags.text("predict"), schema,
                                                {.missing = missing(flags), .format = format(flags)});
   const auto x = upload_inputs(device, nn::Standardiser::from_text(metadata["input_scale"]), table.inputs);
   if (table.dropped_rows > 0) std::cerr << "rows dropped, with no prediction: " << table.dropped_rows << '\n';
+  if (table.filled_cells > 0) std::cerr << "cells filled: " << table.filled_cells << '\n';
   const nn::Column& target = schema.targets.at(0);
   const auto print = [&](const auto& predictions, auto to_cell) {
     std::cout << "line," << nn::csv_cell(target.name.empty() ? "prediction" : target.name) << '\n';
@@ -160,9 +185,11 @@ void predict(const Device& device, const examples::Flags& flags) {
   if (target.labels.empty()) {
     auto net = nn::build<Regressor>(device);
     nn::load(net, flags.text("model"));
-    std::cout.precision(10);
-    print(regress(net, nn::Standardiser::from_text(metadata["target_scale"]), x).values,
-          [](double value) { return value; });
+    const auto scale = nn::Standardiser::from_text(metadata["target_scale"]);
+    // A mean that dwarfs the spread, as of timestamps, takes digits of its own.
+    const double digits = 7 + std::log10(1 + std::abs(scale.means().at(0)) / scale.deviations().at(0));
+    std::cout.precision(static_cast<int>(std::clamp(digits, 10.0, 17.0)));
+    print(regress(net, scale, x).values, [](double value) { return value; });
   } else {
     auto net = nn::build<Classifier>(device);
     nn::load(net, flags.text("model"));
@@ -178,13 +205,15 @@ int main(int argc, char** argv) {
   return examples::run(
       argc, argv,
       "Learns one column of a CSV file from the others: a class if it holds labels, or else a number.\n"
-      "A column is given by its name, or by its position from 1.",
+      "A column is given by its name, or by its position from 1 if none has that number for a name.",
       {{"data", "", "the CSV file to train on; a fifth of its rows are held out"},
        {"target", "last", "the column to learn"},
        {"input", "", "a column to learn from; repeat for more; by default, all the others"},
        {"ignore", "", "a column to leave out; repeat for more"},
        {"labels", "", "a column of labels that look like numbers; repeat for more"},
        {"missing", "refuse", "what to do with a row that lacks a value: refuse, drop or fill"},
+       {"missing-mark", "",
+        "a text that stands for no value, in place of NA, NaN, null and the like; repeat for more"},
        {"epochs", "40", "how many to train for"},
        {"seed", "1", "of the split, the weights and the shuffle"},
        {"save", "", "write the model to this file"},

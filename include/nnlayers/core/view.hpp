@@ -91,6 +91,15 @@ using ValueOf = typename std::remove_cvref_t<X>::value_type;
 template <class X>
 using DeviceOf = typename std::remove_cvref_t<X>::device_type;
 
+namespace detail {
+
+template <Rows X>
+Matrix<const ValueOf<X>> read(const X& x) {
+  return x.matrix();
+}
+
+}  // namespace detail
+
 // Your own memory as a batch. `stride` counts the elements from one row to the next.
 template <int Width, class Device, class T>
 View<T, Width, Device> view(const Device& device, T* data, Index rows, Index stride = Width) {

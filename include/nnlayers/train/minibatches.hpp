@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <nnlayers/core/random.hpp>
-#include <nnlayers/train/operations.hpp>
+#include <nnlayers/core/transfer.hpp>
 
 namespace nnlayers::detail {
 

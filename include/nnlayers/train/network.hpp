@@ -5,8 +5,8 @@
 #include <memory>
 #include <utility>
 
+#include <nnlayers/ops/linear.hpp>
 #include <nnlayers/train/network_state.hpp>
-#include <nnlayers/train/operations.hpp>
 #include <nnlayers/train/widened.hpp>
 
 namespace nnlayers {

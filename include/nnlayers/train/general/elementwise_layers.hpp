@@ -4,9 +4,9 @@
 
 #include <nnlayers/core/random.hpp>
 #include <nnlayers/math/encoding.hpp>
+#include <nnlayers/ops/linear.hpp>
 #include <nnlayers/ops/reductions.hpp>
 #include <nnlayers/train/layer_calls.hpp>
-#include <nnlayers/train/operations.hpp>
 
 // The code of the layers in which each output depends on one input.
 

@@ -14,11 +14,6 @@
 namespace nnlayers {
 namespace detail {
 
-template <Rows X>
-Matrix<const ValueOf<X>> read(const X& x) {
-  return x.matrix();
-}
-
 // Whether X is a batch of the given width with Like's element type and device.
 template <class X, int Width, class Like>
 inline constexpr bool goes_with = batch_matches<X, ValueOf<Like>, Width, DeviceOf<Like>>;

@@ -29,7 +29,7 @@ namespace nnlayers::detail {
 //   mean_loss(device, loss, outputs, Matrix<const Target>, T* mean, Write)   rows > 0
 //   score(device, operation, loss, outputs, targets, slopes or null, BatchLoss*)   rows > 0
 //   update(device, rule, T* parameters, count, OptimizerMemory)              as a plan's
-//   updates_around_frozen                optional: if true, `update` also takes the FrozenParameters
+//   update_skips_frozen                  optional: if true, `update` also takes the FrozenParameters
 //   add_rows(device, sums, table, Matrix<const Change> host)   sums[i] += delta * table[index]
 //   lerp(device, T* target, const T* source, count, T tau)
 //   check_labels(device, Matrix<const Label>, classes, operation)            throws; waits

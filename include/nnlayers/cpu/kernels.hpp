@@ -140,7 +140,7 @@ struct Kernels<Cpu> : cpu::OperationKernels {
                outputs.rows};
   }
 
-  static constexpr bool updates_around_frozen = true;
+  static constexpr bool update_skips_frozen = true;
 
   template <class Rule, class R>
   static void update(const Cpu& device, const Rule& rule, R* parameters, Index count,

@@ -73,6 +73,6 @@ struct PassesSoftmax<ConcatOf<First, Second>> {
 // Whether a model ends in logits, or in a Softmax of logits.
 template <class Model>
 inline constexpr bool has_logits =
-    !PassesSoftmax<Model>::after(false) || layers_before_final_softmax(flatten(TypeList<Model>{})) > 0;
+    !PassesSoftmax<Model>::after(false) || layers_before_final_softmax(FlatLayers<Model>{}) > 0;
 
 }  // namespace nnlayers::detail

@@ -14,7 +14,8 @@ struct Linear {
   static constexpr int inputs = In;
   static constexpr int outputs = Out;
   static constexpr bool has_bias = HasBias;
-  static constexpr Index parameter_count = Index{In} * Out + (HasBias ? Out : 0);
+  static constexpr Index weight_count = Index{In} * Out;
+  static constexpr Index parameter_count = weight_count + (HasBias ? Out : 0);
 };
 
 }  // namespace nnlayers

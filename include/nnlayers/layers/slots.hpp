@@ -81,7 +81,7 @@ class Slots {
   void add_leaf([[maybe_unused]] const std::string& name) {
     [[maybe_unused]] Extent at = next_;
     if constexpr (IsLinear<Layer>) {
-      const Index size = Index{Layer::inputs} * Layer::outputs;
+      const Index size = Layer::weight_count;
       const double spread = 1 / std::sqrt(Layer::inputs);
       slots_.push_back(
           {name, Slot::Kind::matrix, at.parameters, {"weight", size, 0, spread}, Layer::outputs});

@@ -33,10 +33,13 @@ constexpr auto flatten(TypeList<Sequence<Layers...>> /*nested*/) {
 }
 
 template <class Model>
+using FlatLayers = decltype(flatten(TypeList<Model>{}));
+
+template <class Model>
 class Stages {
   static_assert(Model::inputs != any_width, "nnlayers: a network needs at least one Linear layer");
 
-  using Layers = decltype(flatten(TypeList<Model>{}));
+  using Layers = FlatLayers<Model>;
 
   struct Table {
     std::array<Stage, Layers::size> stages;
@@ -62,7 +65,7 @@ class Stages {
                                        .has_weight = true,
                                        .has_bias = Layer::has_bias,
                                        .weight_at = offset,
-                                       .bias_at = offset + Index{width} * Layer::outputs};
+                                       .bias_at = offset + Layer::weight_count};
         width = Layer::outputs;
         offset += Layer::parameter_count;
       }

@@ -7,7 +7,7 @@
 
 #include <nnlayers/math/rules.hpp>
 #include <nnlayers/train/fit_options.hpp>
-#include <nnlayers/train/network_state.hpp>
+#include <nnlayers/train/weights.hpp>
 
 namespace nnlayers::detail {
 

@@ -29,7 +29,7 @@ class Incremental {
   using Device = typename Net::device_type;
   using T = typename Net::precision;
   using R = Real<T>;
-  using Layers = detail::general::FlatLayers<Model>;
+  using Layers = detail::FlatLayers<Model>;
   using First = typename Layers::template At<0>;
   static_assert(detail::IsLinear<First>, "nnlayers: an incremental network must begin with a Linear");
 

@@ -4,53 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <type_traits>
 #include <utility>
 
-#include <nnlayers/core/frozen.hpp>
-#include <nnlayers/layers/initialise.hpp>
-#include <nnlayers/train/general/whole_first.hpp>
+#include <nnlayers/train/plan_for.hpp>
+#include <nnlayers/train/weights.hpp>
 
 namespace nnlayers::detail {
-
-// A network's parameters and buffers, on its device.
-template <class R, class Device>
-struct Weights {
-  Weights(const Device& device, const Extent& sizes)
-      : extent(sizes), parameters(device, sizes.parameters), block(device, Buffers<R>::bytes(sizes)) {}
-
-  Weights(const Device& device, const HostWeights<R>& host) : Weights(device, host.extent) { assign(host); }
-
-  Weights clone() const {
-    Weights copied(parameters.device(), extent);
-    copied.assign(*this);
-    return copied;
-  }
-
-  void assign(const Weights& other) {
-    copy(parameters, other.parameters);
-    copy(block, other.block);
-  }
-
-  void assign(const HostWeights<R>& host) {
-    upload_elements(parameters.device(), parameters.data(), host.parameters.data(), host.parameters.size());
-    upload_elements(block.device(), block.data(), host.block.data(), host.block.size());
-  }
-
-  // Waits for the device.
-  HostWeights<R> to_host() const {
-    HostWeights<R> host(extent);
-    Kernels<Device>::download(parameters.device(), host.parameters.data(), parameters.matrix());
-    Kernels<Device>::download(block.device(), host.block.data(), block.matrix());
-    return host;
-  }
-
-  Buffers<R> buffers() { return Buffers<R>::in(block.data(), extent); }
-
-  Extent extent;
-  Batch<R, 1, Device> parameters;
-  Batch<std::byte, 1, Device> block;
-};
 
 struct SettleBuffers {
   std::byte* buffers;
@@ -62,28 +21,11 @@ struct SettleBuffers {
   }
 };
 
-template <class Model, class T, class Device>
-auto plan_type() {
-  if constexpr (general::is_dense<Model>) {
-    return std::type_identity<Plan<Model, T, Device>>{};
-  } else if constexpr (std::is_empty_v<WholePlan<Model, T, Device>>) {
-    return std::type_identity<general::GeneralPlan<Model, T, Device>>{};
-  } else {
-    return std::type_identity<general::WholeFirst<Model, T, Device>>{};
-  }
-}
-
-template <class Model, class T, class Device>
-using PlanFor = typename decltype(plan_type<Model, T, Device>())::type;
-
-template <class AnyPlan>
-concept SparesFrozen = requires(AnyPlan plan) { plan.set_frozen(FrozenParameters{}); };
-
 // Everything a network owns. Trainers share it, so they survive the network's move.
 template <class Model, class Device, class T>
 struct NetworkState {
   using R = Real<T>;
-  static constexpr bool plan_spares_frozen = SparesFrozen<PlanFor<Model, T, Device>>;
+  static constexpr bool plan_skips_frozen = SkipsFrozen<PlanFor<Model, T, Device>>;
 
   explicit NetworkState(Weights<R, Device> initial)
       : device(initial.parameters.device()),
@@ -114,7 +56,7 @@ struct NetworkState {
 
   void set_frozen(FrozenParameters which) {
     frozen = std::move(which);
-    if constexpr (plan_spares_frozen) plan.set_frozen(frozen);
+    if constexpr (plan_skips_frozen) plan.set_frozen(frozen);
   }
 
   bool is_unchanged_clone() const { return cloned_version == version; }

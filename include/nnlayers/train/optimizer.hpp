@@ -116,7 +116,7 @@ class Optimizer {
   }
 
   void reserve() {
-    if constexpr (NetworkState::plan_spares_frozen) return;
+    if constexpr (NetworkState::plan_skips_frozen) return;
     // Room for all at once: a captured graph keeps its address when more layers are frozen.
     if (network_->frozen.count() > 0 && set_aside_.rows() == 0)
       set_aside_ = {network_->device, (1 + Rule::moments) * Model::parameter_count};
@@ -127,7 +127,7 @@ class Optimizer {
     reserve();
     net.frozen.zero(net.device, net.gradients.data());
     if (clip_ != nullptr) clip_(clipping_, net.gradients, clip_factor_);
-    if constexpr (NetworkState::plan_spares_frozen) {
+    if constexpr (NetworkState::plan_skips_frozen) {
       net.plan.update(rule_, memory());
     } else {
       for_each_frozen([&](detail::Matrix<R> own, detail::Matrix<R> aside) { copy_matrix(aside, own); });

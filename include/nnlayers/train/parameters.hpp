@@ -39,7 +39,7 @@ template <class Layer>
 constexpr TensorPlace find_tensor(std::string_view name) {
   if constexpr (IsLinear<Layer>) {
     if (name == "weight") return {0, Layer::outputs, Layer::inputs};
-    return {Index{Layer::outputs} * Layer::inputs, Layer::has_bias ? 1 : 0, Layer::outputs};
+    return {Layer::weight_count, Layer::has_bias ? 1 : 0, Layer::outputs};
   } else {
     if constexpr (ListsParameters<Layer>) {
       Index at = 0;

@@ -9,7 +9,7 @@
 namespace nnlayers::detail::general {
 
 template <class Device>
-concept UpdatesAroundFrozen = Kernels<Device>::updates_around_frozen;
+concept UpdateSkipsFrozen = Kernels<Device>::update_skips_frozen;
 
 // Runs any model on any device: each dense run in that device's own plan, and the other layers with the
 // operations on batches. Its members are those of `Plan` in core/backend.hpp, but for `train`.
@@ -40,7 +40,7 @@ class GeneralPlan {
   void parameters_changed() { root_.parameters_changed({}); }
 
   void set_frozen(const FrozenParameters& frozen)
-    requires UpdatesAroundFrozen<Device>
+    requires UpdateSkipsFrozen<Device>
   {
     frozen_ = frozen;
   }
@@ -98,7 +98,7 @@ class GeneralPlan {
 
   template <class Rule>
   void update(const Rule& rule, OptimizerMemory<R> memory) {
-    if constexpr (UpdatesAroundFrozen<Device>) {
+    if constexpr (UpdateSkipsFrozen<Device>) {
       Kernels<Device>::update(device_, rule, parameters_, Model::parameter_count, memory, frozen_);
     } else {
       Kernels<Device>::update(device_, rule, parameters_, Model::parameter_count, memory);

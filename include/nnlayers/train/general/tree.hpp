@@ -21,9 +21,6 @@ constexpr int dense_run_length(TypeList<Layers...> /*layers*/) {
   return (((all || position++ < length) && IsLinear<Layers>) || ...) ? length : 0;
 }
 
-template <class Model>
-using FlatLayers = decltype(flatten(TypeList<Model>{}));
-
 // Whether a device's own plan runs the whole model.
 template <class Model>
 inline constexpr bool is_dense = dense_run_length(FlatLayers<Model>{}) == FlatLayers<Model>::size;

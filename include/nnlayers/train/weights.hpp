@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+
+#include <nnlayers/core/transfer.hpp>
+#include <nnlayers/layers/initialise.hpp>
+
+namespace nnlayers::detail {
+
+// A network's parameters and buffers, on its device.
+template <class R, class Device>
+struct Weights {
+  Weights(const Device& device, const Extent& sizes)
+      : extent(sizes), parameters(device, sizes.parameters), block(device, Buffers<R>::bytes(sizes)) {}
+
+  Weights(const Device& device, const HostWeights<R>& host) : Weights(device, host.extent) { assign(host); }
+
+  Weights clone() const {
+    Weights copied(parameters.device(), extent);
+    copied.assign(*this);
+    return copied;
+  }
+
+  void assign(const Weights& other) {
+    copy(parameters, other.parameters);
+    copy(block, other.block);
+  }
+
+  void assign(const HostWeights<R>& host) {
+    upload_elements(parameters.device(), parameters.data(), host.parameters.data(), host.parameters.size());
+    upload_elements(block.device(), block.data(), host.block.data(), host.block.size());
+  }
+
+  // Waits for the device.
+  HostWeights<R> to_host() const {
+    HostWeights<R> host(extent);
+    Kernels<Device>::download(parameters.device(), host.parameters.data(), parameters.matrix());
+    Kernels<Device>::download(block.device(), host.block.data(), block.matrix());
+    return host;
+  }
+
+  Buffers<R> buffers() { return Buffers<R>::in(block.data(), extent); }
+
+  Extent extent;
+  Batch<R, 1, Device> parameters;
+  Batch<std::byte, 1, Device> block;
+};
+
+}  // namespace nnlayers::detail

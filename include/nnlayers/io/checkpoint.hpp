@@ -98,7 +98,7 @@ struct Checkpoint {
                    const std::string& path, const SaveOptions& options) {
     TrainingState<Net, Rule> state{optimizer.network("save").weights.to_host(),
                                    download(optimizer.moments_),
-                                   optimizer.counters(),
+                                   optimizer.counters("save"),
                                    epochs,
                                    optimizer.scheduler_.state(),
                                    watch.state()};

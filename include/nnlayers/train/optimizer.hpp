@@ -16,7 +16,9 @@ class Trainer;
 
 namespace detail {
 struct Checkpoint;
-}
+template <class AnyTrainer, class Options>
+class Fit;
+}  // namespace detail
 
 // Applies a rule such as Adam to a network's gradients.
 template <class Net, class Rule>
@@ -47,7 +49,7 @@ class Optimizer {
 
   // The next step's rate. With a schedule, it waits for the device.
   double learning_rate() const {
-    return scheduler_.is_active() ? counters().learning_rate : rule_.learning_rate;
+    return scheduler_.is_active() ? counters("learning_rate").learning_rate : rule_.learning_rate;
   }
 
   // With a schedule, sets the rate that it scales.
@@ -84,12 +86,14 @@ class Optimizer {
   }
 
   // Steps applied, and steps skipped. These wait for the device.
-  Index steps() const { return counters().steps; }
-  Index skipped_steps() const { return counters().skipped_steps; }
+  Index steps() const { return counters("steps").steps; }
+  Index skipped_steps() const { return counters("skipped_steps").skipped_steps; }
 
  private:
   template <class, class, class>
   friend class Trainer;
+  template <class, class>
+  friend class detail::Fit;
   friend detail::Checkpoint;
   using NetworkState = detail::NetworkState<Model, Device, typename Net::precision>;
 
@@ -152,16 +156,15 @@ class Optimizer {
     detail::Kernels<Device>::copy(network_->device, to, from);
   }
 
-  detail::StepState counters() const {
+  detail::StepState counters(const char* operation) const {
     detail::StepState host;
-    detail::Kernels<Device>::download(network("download").device, &host, counters_.matrix());
+    detail::Kernels<Device>::download(network(operation).device, &host, counters_.matrix());
     return host;
   }
 
   template <class Value>
   void write(Value detail::StepState::* counter, Value value) {
-    const Device& device = network("upload").device;
-    detail::Kernels<Device>::upload(device, &(counters_.data()->*counter), &value, sizeof value);
+    detail::Kernels<Device>::upload(network_->device, &(counters_.data()->*counter), &value, sizeof value);
   }
 
   std::shared_ptr<NetworkState> network_;

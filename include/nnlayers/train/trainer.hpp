@@ -1,17 +1,14 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <limits>
 #include <memory>
-#include <optional>
 #include <utility>
 
 #include <nnlayers/layers/final_softmax.hpp>
 #include <nnlayers/train/accumulation.hpp>
-#include <nnlayers/train/early_stopping.hpp>
+#include <nnlayers/train/fit.hpp>
 #include <nnlayers/train/optimizer.hpp>
-#include <nnlayers/train/progress.hpp>
 #include <nnlayers/train/streamed_minibatches.hpp>
 
 namespace nnlayers {
@@ -40,7 +37,7 @@ class Trainer {
   explicit Trainer(Net& net, Loss loss = {}, Rule rule = {})
       : optimizer_(net, rule),
         loss_(loss),
-        evaluated_(zeros<1, detail::BatchLoss>(net.device(), 1)),
+        batch_loss_(zeros<1, detail::BatchLoss>(net.device(), 1)),
         accumulation_(net.device()) {
     detail::check_loss(loss_);
   }
@@ -73,8 +70,8 @@ class Trainer {
     } else {
       [[maybe_unused]] const auto shared = check_and_share("evaluate", x, targets);
       if (x.rows() == 0) return result.mean;
-      optimizer_.network_->plan.evaluate(loss_, detail::read(x), detail::read(targets), evaluated_.data());
-      detail::Kernels<Device>::download(device(), &result, detail::read(evaluated_));
+      optimizer_.network_->plan.evaluate(loss_, detail::read(x), detail::read(targets), batch_loss_.data());
+      detail::Kernels<Device>::download(device(), &result, detail::read(batch_loss_));
     }
     return result.mean;
   }
@@ -83,35 +80,15 @@ class Trainer {
   // The data may stay on the host, with the same results: it then reaches the device a run at a time.
   template <Rows X, Rows Targets>
   History fit(const X& x, const Targets& targets, const Options<Targets, X>& options = {}) {
-    History history;
     if constexpr (accepts<X, Targets, HomeOf<X>>()) {
-      check_fit(x, targets, options);
-      auto batches = detail::minibatches(device(), x, targets, options.batch_size, options.shuffle,
-                                         detail::any_leaf<detail::MixesRows, Model>());
-      finish_accumulation();
-      // The general plan's `reserve` rehearses whole steps, which the first real ones make needless.
-      if (detail::general::is_dense<Model>) reserve(batches.batching().batch_size());
-      detail::ProgressLine progress(options.progress, epochs_done_ + 1, options.epochs, x.rows());
-      const auto probe_loss = [&] {
-        const Index rows = std::min(x.rows(), probe_rows);
-        const std::optional<double> held_out = validation_loss(options);
-        return held_out ? *held_out : evaluate_in_pieces(x.slice(0, rows), targets.slice(0, rows));
-      };
-      watch_epochs([&](BestEpoch& best) {
-        best.start(options.early_stopping, x.rows(), probe_loss, *optimizer_.network_);
-        for (Index epoch = 0; epoch < options.epochs && best.has_patience(); ++epoch) {
-          history.push_back(run_epoch(batches, options, progress));
-          best.consider(history.back(), probe_loss, optimizer_.network_->weights);
-          progress.finish_epoch(history.back());
-          if (options.on_epoch) options.on_epoch(history.back());
-        }
-      });
+      return detail::Fit(*this, options).run(x, targets);
+    } else {
+      return {};
     }
-    return history;
   }
 
   // The last step's mean loss, from before its update. Waits for the device.
-  double loss() const { return optimizer_.counters().last_loss; }
+  double loss() const { return optimizer_.counters("loss").last_loss; }
 
   // Makes room for `step` on up to `max_rows` rows.
   void reserve(Index max_rows) {
@@ -155,9 +132,10 @@ class Trainer {
 
  private:
   friend detail::Checkpoint;
+  template <class, class>
+  friend class detail::Fit;
   using BestEpoch = detail::BestEpoch<R, Device>;
-  static constexpr Index most_skips_in_a_row = 100;
-  static constexpr Index probe_rows = 256;
+  using precision = typename Net::precision;
 
   template <class X, class Targets, class Home = Device>
   static constexpr bool accepts() {
@@ -168,7 +146,7 @@ class Trainer {
   template <class X, class Targets>
   static constexpr bool has_narrow = Half<ValueOf<X>> || Half<ValueOf<Targets>>;
 
-  const Device& device() const { return evaluated_.device(); }
+  const Device& device() const { return batch_loss_.device(); }
 
   // A step on each `batch_rows` rows in turn, if the plan can make them all at once.
   template <class X, class Targets>
@@ -203,9 +181,9 @@ class Trainer {
   void accumulate(detail::Matrix<const R> x, detail::Matrix<const Target> targets) {
     const auto take_in = [&] {
       auto& network = optimizer_.network("step");
-      find_gradients(x, targets, evaluated_.data());
+      find_gradients(x, targets, batch_loss_.data());
       network.frozen.zero(device(), network.gradients.data());  // a layer may thaw before the update
-      accumulation_.add(network.gradients, x.rows, evaluated_.data(), optimizer_.memory().state);
+      accumulation_.add(network.gradients, x.rows, batch_loss_.data(), optimizer_.memory().state);
     };
     if (!accumulation_.next_fills_it()) return take_in();
     optimizer_.counted([&] {
@@ -267,91 +245,9 @@ class Trainer {
     return mean;
   }
 
-  template <class X, class Targets>
-  void check_fit(const X& x, const Targets& targets, const Options<Targets, X>& options) const {
-    detail::require(options.epochs >= 0, "fit", "epochs must be at least 0, not ", Index{options.epochs});
-    detail::require(options.batch_size > 0, "fit", "batch_size must be at least 1, not ",
-                    Index{options.batch_size});
-    detail::check(options.early_stopping);
-    check_data("fit", x, targets);
-    const auto& [inputs, wanted] = options.validation;
-    detail::require(inputs.has_value() == wanted.has_value(), "fit",
-                    "validation needs both inputs and targets");
-    if (inputs && wanted) check_data("fit's validation", *inputs, *wanted);
-  }
-
-  // Calls `run(BestEpoch&)`, and restores the best weights however it ends.
-  template <class Run>
-  void watch_epochs(Run run) {
-    const auto best = std::make_shared<BestEpoch>(std::exchange(resumed_, {}));
-    const auto outer = std::exchange(watching_, best);
-    const auto finish = [&] {
-      watching_ = outer;
-      best->restore(*optimizer_.network_);
-    };
-    try {
-      run(*best);
-    } catch (...) {
-      finish();
-      throw;
-    }
-    finish();
-  }
-
-  template <class Settings>
-  std::optional<double> validation_loss(const Settings& options) {
-    const auto& [inputs, wanted] = options.validation;
-    if (inputs && wanted) return evaluate_in_pieces(*inputs, *wanted);
-    return {};
-  }
-
-  template <class Batches, class Settings>
-  Epoch run_epoch(Batches& batches, const Settings& options, detail::ProgressLine& progress) {
-    const detail::Stopwatch stopwatch;
-    const Index skipped_before = optimizer_.skipped_steps();
-    optimizer_.write(&detail::StepState::loss_total, 0.0);
-    optimizer_.write(&detail::StepState::rows_total, Index{0});
-    const auto mean_loss = [](const detail::StepState& so_far) {
-      return so_far.loss_total / static_cast<double>(so_far.rows_total);
-    };
-
-    const detail::Random random(static_cast<std::uint64_t>(options.seed));
-    const auto report = [&](Index rows_done) {
-      if (progress.wants_redraw()) progress.redraw(rows_done, mean_loss(optimizer_.counters()));
-    };
-    const detail::Batching& batching = batches.batching();
-    batches.for_each_run(random.fork(static_cast<std::uint64_t>(epochs_done_)),
-                         [&](const auto& x, const auto& targets, Index rows_before) {
-                           if (step_together(x, targets, batching.batch_size()))
-                             return report(rows_before + x.rows());
-                           batching.for_each_in_run(x.rows(), [&](Index first, Index count) {
-                             step(x.slice(first, count), targets.slice(first, count));
-                             report(rows_before + first + count);
-                           });
-                         });
-    finish_accumulation();
-
-    const detail::StepState counters = optimizer_.counters();
-    detail::require(counters.rows_total > 0 && counters.skipped_in_a_row < most_skips_in_a_row, "fit",
-                    "the last ", counters.skipped_in_a_row, " steps of epoch ", epochs_done_ + 1,
-                    " were skipped because their gradients were not finite; look for NaN or infinity in the "
-                    "data, or lower the learning rate",
-                    std::is_same_v<typename Net::precision, f16>
-                        ? "; in f16, standardise inputs that may pass 65,504"
-                        : "");
-    Epoch epoch;
-    epoch.number = ++epochs_done_;
-    optimizer_.finish_epoch();
-    epoch.loss = mean_loss(counters);
-    epoch.skipped_steps = counters.skipped_steps - skipped_before;
-    epoch.validation_loss = validation_loss(options);
-    epoch.seconds = stopwatch.seconds();
-    return epoch;
-  }
-
   Optimizer<Net, Rule> optimizer_;
   Loss loss_;
-  Batch<detail::BatchLoss, 1, Device> evaluated_;
+  Batch<detail::BatchLoss, 1, Device> batch_loss_;
   detail::Accumulation<R, Device> accumulation_;
   BestEpoch resumed_;                    // from a checkpoint, for the next `fit`
   std::shared_ptr<BestEpoch> watching_;  // while one runs

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernel_tables.hpp"
+#include "layer.hpp"
 #include "range.hpp"
 
 // A Linear layer's three products on one thread: chooses each one's form, and rounds its operands.

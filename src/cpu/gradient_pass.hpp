@@ -33,7 +33,7 @@ class GradientPass {
   // `batch` gives x, and y and the values if a forward pass has kept them. `find_deltas(Block)` fills a
   // block's deltas; the sum of what it returns is the result. The gradients may be null.
   template <class FindDeltas>
-  double run(const Block<R>& batch, R* gradients, Write write, FindDeltas find_deltas) const {
+  double run(const RowBlock<R>& batch, R* gradients, Write write, FindDeltas find_deltas) const {
     const Allocation scratch = device_.scratch<R>(scratch_size());
     return rows_ <= most_rows_by_outputs() ? by_outputs(batch, scratch.as<R>(), gradients, write, find_deltas)
                                            : by_rows(batch, scratch.as<R>(), gradients, write, find_deltas);
@@ -52,7 +52,7 @@ class GradientPass {
   Index task_size() const { return areas_size(std::min(rows_, block_rows)) + staging_size(); }
 
   // The block of `rows`, in memory that has room for `held`.
-  Block<R> block_of(Block<R> batch, Range rows, R* memory, Range held, R* staging) const {
+  RowBlock<R> block_of(RowBlock<R> batch, Range rows, R* memory, Range held, R* staging) const {
     batch.rows = rows;
     batch.deltas = {memory, held};
     if (batch.values.data == nullptr) batch.values = {memory + stack_.deltas_size(held.count), held};
@@ -61,7 +61,7 @@ class GradientPass {
   }
 
   template <class FindDeltas>
-  double by_outputs(const Block<R>& batch, R* memory, R* gradients, Write write,
+  double by_outputs(const RowBlock<R>& batch, R* memory, R* gradients, Write write,
                     FindDeltas& find_deltas) const {
     const Range all{0, rows_};
     const auto block = [&](Task task, Range rows) {
@@ -82,14 +82,15 @@ class GradientPass {
   }
 
   template <class FindDeltas>
-  double by_rows(const Block<R>& batch, R* memory, R* gradients, Write write, FindDeltas& find_deltas) const {
+  double by_rows(const RowBlock<R>& batch, R* memory, R* gradients, Write write,
+                 FindDeltas& find_deltas) const {
     const Index count = gradients ? stack_.parameter_count() : 0;
     const RowSums<R> sums(memory + split_.tasks * task_size(), count, rows_, split_.tasks);
     const double total = device_.workers.sum(split_, [&](Task task) {
       R* const own = memory + task.index * task_size();
       double sum = 0;
       sums.add(task, task.share(rows_, 1), [&](Range rows, R* partial, Write how) {
-        const Block<R> block = block_of(batch, rows, own, rows, own + areas_size(rows.count));
+        const RowBlock<R> block = block_of(batch, rows, own, rows, own + areas_size(rows.count));
         sum += find_deltas(block);
         if (gradients != nullptr) stack_.sum_gradients(block, Task{}, partial, how);
       });

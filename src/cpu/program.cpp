@@ -24,12 +24,12 @@ class ForwardPass {
 
   // Keeps the values if `batch` has room for them. Returns the sum of `score(rows, outputs)` over the blocks.
   template <class Score>
-  double run(const Block<R>& batch, Score score) const {
+  double run(const RowBlock<R>& batch, Score score) const {
     const Allocation scratch = device_.scratch<R>(scratch_size());
     const bool keep = batch.values.data != nullptr;
     return device_.workers.sum(split_, [&](Task task) {
       R* const own = scratch.as<R>() + task.index * task_size_;
-      Block<R> block = batch;
+      RowBlock<R> block = batch;
       block.staging = own + values_size_;
       double sum = 0;
       task.share(batch.x.rows, 1).in_pieces(block_rows, [&](Range rows) {
@@ -41,7 +41,7 @@ class ForwardPass {
     });
   }
 
-  void run(const Block<R>& batch) const {
+  void run(const RowBlock<R>& batch) const {
     run(batch, [](Range, Matrix<const R>) { return 0.0; });
   }
 
@@ -54,7 +54,7 @@ class ForwardPass {
 };
 
 template <class R>
-Block<R> whole_batch(Matrix<const R> x, Matrix<R> y = {}, R* kept_values = nullptr) {
+RowBlock<R> whole_batch(Matrix<const R> x, Matrix<R> y = {}, R* kept_values = nullptr) {
   const Range all{0, x.rows};
   return {all, x, y, {kept_values, all}, {}};
 }
@@ -108,7 +108,7 @@ void Program<R>::backward(const Allocation& saved, Matrix<const R> x, Matrix<con
                           Matrix<R> dx, R* gradients) const {
   const Matrix<R> only_read{const_cast<R*>(y.data), y.rows, y.columns, y.stride};
   GradientPass<R>(device_.state(), *stack_, x.rows)
-      .run(whole_batch(x, only_read, saved.as<R>()), gradients, Write::add, [&](const Block<R>& block) {
+      .run(whole_batch(x, only_read, saved.as<R>()), gradients, Write::add, [&](const RowBlock<R>& block) {
         stack_->backward(block, rows_of(dy, block.rows), rows_of(dx, block.rows));
         return 0.0;
       });
@@ -136,9 +136,9 @@ BatchLoss Program<R>::find_gradients(const LossCall<R>& loss, Matrix<const R> x,
   DeviceState& device = device_.state();
   const LossKernel<R> score = resolve(loss, device.formulas<R>().losses);
   const GradientPass<R> pass(device, *stack_, x.rows);
-  Block<R> batch = whole_batch(x);
+  RowBlock<R> batch = whole_batch(x);
   batch.scope = Scope::unfrozen;
-  const double total = pass.run(batch, gradients, Write::overwrite, [&](const Block<R>& block) {
+  const double total = pass.run(batch, gradients, Write::overwrite, [&](const RowBlock<R>& block) {
     const Matrix<R> dy = stack_->output_gradient(block);
     const double sum = score(loss.loss, stack_->forward(block, true), rows_of(targets, block.rows), dy,
                              static_cast<R>(loss.mean_factor));
@@ -162,7 +162,7 @@ void Program<R>::step(const LossCall<R>& loss, const RuleCall<R>& rule, Matrix<c
 }
 
 template <class R>
-SampleCall<R> Program<R>::sample_call() const {
+SampleKernel<R> Program<R>::sample_call() const {
   return stack_->sample_call();
 }
 

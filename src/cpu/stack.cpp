@@ -98,31 +98,31 @@ Matrix<R> Stack<R>::matrix(const Area<R>& area, Range rows, std::size_t layer, I
 }
 
 template <class R>
-Matrix<R> Stack<R>::delta(const Block<R>& block, std::size_t layer) const {
+Matrix<R> Stack<R>::delta(const RowBlock<R>& block, std::size_t layer) const {
   return matrix(block.deltas, block.rows, layer, &Place::delta);
 }
 
 template <class R>
-Matrix<R> Stack<R>::output(const Block<R>& block, std::size_t layer, bool keep) const {
+Matrix<R> Stack<R>::output(const RowBlock<R>& block, std::size_t layer, bool keep) const {
   if (layer + 1 == layers_.size() && block.y.data != nullptr) return rows_of(block.y, block.rows);
   return matrix(block.values, block.rows, layer, keep ? &Place::kept : &Place::passing);
 }
 
 template <class R>
-Matrix<const R> Stack<R>::input(const Block<R>& block, std::size_t layer) const {
+Matrix<const R> Stack<R>::input(const RowBlock<R>& block, std::size_t layer) const {
   if (layer == 0) return rows_of(block.x, block.rows);
   return output(block, layer - 1);
 }
 
 template <class R>
-Matrix<const R> Stack<R>::slope_argument(const Block<R>& block, std::size_t layer) const {
+Matrix<const R> Stack<R>::slope_argument(const RowBlock<R>& block, std::size_t layer) const {
   if (layers_[layer].slope_from == SlopeFrom::output) return output(block, layer);
   if (!layers_[layer].has_weight) return input(block, layer);
   return matrix(block.values, block.rows, layer, &Place::before_activation);
 }
 
 template <class R>
-Matrix<const R> Stack<R>::forward(const Block<R>& block, bool keep) const {
+Matrix<const R> Stack<R>::forward(const RowBlock<R>& block, bool keep) const {
   Dense<R> dense(math_, block.staging, block.rows.count, widest_);
   Matrix<const R> x = input(block, 0);
   for (std::size_t i = 0; i < layers_.size(); ++i) {
@@ -144,7 +144,7 @@ Matrix<const R> Stack<R>::forward(const Block<R>& block, bool keep) const {
 }
 
 template <class R>
-void Stack<R>::backward(const Block<R>& block, Matrix<const R> dy, Matrix<R> dx) const {
+void Stack<R>::backward(const RowBlock<R>& block, Matrix<const R> dy, Matrix<R> dx) const {
   Dense<R> dense(math_, block.staging, block.rows.count, widest_);
   bool slope_applied = false;
   // Below the first layer that wants a gradient, only dx needs any.
@@ -173,7 +173,7 @@ void Stack<R>::backward(const Block<R>& block, Matrix<const R> dy, Matrix<R> dx)
 }
 
 template <class R>
-void Stack<R>::sum_gradients(const Block<R>& block, Task task, R* gradients, Write write) const {
+void Stack<R>::sum_gradients(const RowBlock<R>& block, Task task, R* gradients, Write write) const {
   Dense<R> dense(math_, block.staging, block.rows.count, widest_);
   for_shares(task, block.scope, [&](const Layer<R>& layer, Range outputs) {
     const auto i = static_cast<std::size_t>(&layer - layers_.data());

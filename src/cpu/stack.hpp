@@ -20,7 +20,7 @@ enum class Scope { all, unfrozen };
 
 // Some rows of a batch on their way through the layers.
 template <class R>
-struct Block {
+struct RowBlock {
   Range rows;
   Matrix<const R> x;  // the whole batch's
   Matrix<R> y;        // likewise; null to keep the outputs with the values
@@ -45,7 +45,7 @@ class Stack {
   Index parameter_count() const { return parameter_count_; }
   Index outputs() const { return layers_.back().outputs; }
   double forward_work(Index rows) const { return static_cast<double>(rows) * row_work_; }
-  SampleCall<R> sample_call() const { return {math_.sample, layers_.data()}; }
+  SampleKernel<R> sample_call() const { return {math_.sample, layers_.data()}; }
 
   // In elements, for this many rows. With `keep` false, layers reuse each other's memory.
   Index values_size(Index rows, bool keep) const {
@@ -55,13 +55,13 @@ class Stack {
   Index staging_size(Index rows) const { return Dense<R>(math_).staging_size(rows, widest_); }
 
   // Returns the outputs.
-  Matrix<const R> forward(const Block<R>& block, bool keep) const;
+  Matrix<const R> forward(const RowBlock<R>& block, bool keep) const;
   // Somewhere to put the gradient at the outputs.
-  Matrix<R> output_gradient(const Block<R>& block) const { return delta(block, layers_.size() - 1); }
+  Matrix<R> output_gradient(const RowBlock<R>& block) const { return delta(block, layers_.size() - 1); }
   // Fills the deltas, and dx unless it is null. Both matrices hold just the block's rows.
-  void backward(const Block<R>& block, Matrix<const R> dy, Matrix<R> dx) const;
+  void backward(const RowBlock<R>& block, Matrix<const R> dy, Matrix<R> dx) const;
   // From the deltas: the gradients of the task's parameters.
-  void sum_gradients(const Block<R>& block, Task task, R* gradients, Write write) const;
+  void sum_gradients(const RowBlock<R>& block, Task task, R* gradients, Write write) const;
 
   // Calls `body(Range)` on the task's parameters: for each layer, those of a share of its outputs.
   template <class Body>
@@ -127,10 +127,10 @@ class Stack {
   // False if skipping zeros would hide a weight that is not finite.
   bool pack(const Layer<R>& layer, Range outputs) const;
   Matrix<R> matrix(const Area<R>& area, Range rows, std::size_t layer, Index Place::* start) const;
-  Matrix<R> delta(const Block<R>& block, std::size_t layer) const;
-  Matrix<R> output(const Block<R>& block, std::size_t layer, bool keep = true) const;
-  Matrix<const R> input(const Block<R>& block, std::size_t layer) const;
-  Matrix<const R> slope_argument(const Block<R>& block, std::size_t layer) const;
+  Matrix<R> delta(const RowBlock<R>& block, std::size_t layer) const;
+  Matrix<R> output(const RowBlock<R>& block, std::size_t layer, bool keep = true) const;
+  Matrix<const R> input(const RowBlock<R>& block, std::size_t layer) const;
+  Matrix<const R> slope_argument(const RowBlock<R>& block, std::size_t layer) const;
 
   DeviceState& device_;
   const Arithmetic<R>& math_;

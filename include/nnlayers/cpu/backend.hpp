@@ -13,7 +13,7 @@ namespace cpu {
 template <class Model, class T>
 class Evaluator {
   using R = Real<T>;
-  using Call = SampleCall<R>;
+  using Call = SampleKernel<R>;
 
  public:
   explicit Evaluator(Call call) : call_(call) {}

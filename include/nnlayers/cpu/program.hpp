@@ -21,7 +21,7 @@ class Stack;
 
 // Runs one sample through the layers.
 template <class R>
-struct SampleCall {
+struct SampleKernel {
   // `work` is this many buffers, each `width` long: a multiple of `alignment` that any layer's output fits.
   // When operands are rounded, the sample must fit too.
   static constexpr int buffers = 3;
@@ -57,7 +57,7 @@ class Program {
   void apply(const RuleCall<R>& rule, OptimizerMemory<R> memory);
   void step(const LossCall<R>& loss, const RuleCall<R>& rule, Matrix<const R> x, const Targets<R>& targets,
             OptimizerMemory<R> memory);
-  SampleCall<R> sample_call() const;
+  SampleKernel<R> sample_call() const;
 
  private:
   Cpu device_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "float_mode.hpp"
+#include "layer.hpp"
 #include "simd/tile.hpp"
 
 // One sample through a whole network, with nothing between the layers but a store and a load. The time goes

@@ -1,70 +1,11 @@
-#include "io/files.hpp"
-#include "saved_versions.hpp"
-#include "support/graph.hpp"
-#include "toolbox/support.hpp"
+// What each layer computes.
+
+#include "toolbox/every_layer.hpp"
 
 namespace layers_test {
 namespace {
 
-// A user's layer: a learned factor for each column.
-struct Gain {
-  static constexpr int inputs = 16;
-  static constexpr int outputs = 16;
-  // A layer is no Linear for having members of the same names.
-  static constexpr bool has_bias = false;
-  static constexpr Index parameter_count = 16;
-  static constexpr std::array parameters = {nn::Parameter{.name = "gain", .size = 16, .initial = 1}};
-
-  static void forward(const auto& call) {
-    nn::multiply(call.x, nn::broadcast(call.parameters, call.x), call.y);
-  }
-
-  static void backward(const auto& call) {
-    nn::column_sums(nn::multiply(call.x, call.dy), call.gradients);
-    nn::multiply(call.dy, nn::broadcast(call.parameters, call.dy), call.dx);
-  }
-
-  template <class Call>
-  NNL_HOST_DEVICE static void sample(const Call& call) {
-    for (int i = 0; i < outputs; ++i) call.y[i] = call.x[i] * call.parameters[i];
-  }
-};
-
-// Every kind of layer but Dropout. fixtures/make.py has its twin.
-using Model =
-    nn::Sequential<nn::Concat<nn::Identity, nn::FrequencyEncoding<3, 2>>, nn::Linear<15, 8>, nn::BatchNorm<8>,
-                   nn::Prelu, nn::Residual<nn::Sequential<nn::LayerNorm<8>, nn::Linear<8, 8>, nn::Elu>>,
-                   nn::Concat<nn::Tanh, nn::Sequential<nn::Bias<8>, nn::Silu, nn::PreluWith<8>>>, Gain,
-                   nn::Linear<16, 5>, nn::Softmax>;
-static_assert(Model::inputs == 3 && Model::outputs == 5 && Model::parameter_count == 350);
-
-template <class Net>
-struct Run {
-  using R = typename Net::value_type;
-
-  explicit Run(const typename Net::device_type& device)
-      : net(device), trainer(net, {}, {.learning_rate = 0.1}) {
-    nn::load(net, layers_before);
-  }
-
-  auto inputs(const Values& values) const { return nn::upload<3, R>(net.device(), values); }
-
-  auto labels(Index rows) const {
-    std::vector<Index> all(rows);
-    for (Index row = 0; row < rows; ++row) all[row] = row % 5;
-    return nn::upload<1, nn::Label>(net.device(), all);
-  }
-
-  Net net;
-  nn::Trainer<Net, nn::CrossEntropy, nn::Sgd> trainer;
-};
-
-template <class Net>
-std::string file_of(const Net& net) {
-  const Scratch scratch;
-  nn::save(net, scratch / "weights");
-  return contents(scratch / "weights");
-}
+using namespace every_layer;
 
 template <class Net>
 auto host_weights(const Net& net) {
@@ -234,119 +175,6 @@ static_assert(!suits_cross_entropy<nn::Softmax, nn::Residual<nn::Identity>>);
 static_assert(!suits_cross_entropy<nn::Softmax, nn::Concat<nn::Identity, nn::Linear<4, 4>>>);
 static_assert(!suits_cross_entropy<nn::Concat<Head, Head>>);
 
-DEVICE_TEST("a step that is skipped or refused leaves the weights and running statistics as they were") {
-  Run<nn::Network<Model, Device>> run(device);
-  const std::string before = file_of(run.net);
-  run.trainer.reserve(17);
-  Values spoiled = waves(17 * 3, 0);
-  spoiled[4] = infinity;
-  run.trainer.step(run.inputs(spoiled), run.labels(17));
-  CHECK(run.trainer.skipped_steps() == 1);
-  CHECK(mentions(error_of([&] {
-                   run.trainer.step(run.inputs(waves(6, 0)), nn::upload<1>(device, std::vector{0, 5}));
-                   device.synchronize();
-                 }),
-                 {"label 5"}));
-  CHECK(mentions(error_of([&] { run.trainer.step(run.inputs(waves(3, 0)), run.labels(1)); }),
-                 {"BatchNorm", "not 1"}));
-  CHECK((file_of(run.net) == before));
-
-  auto follower = run.net.clone();
-  const auto x = run.inputs(waves(17 * 3, 0));
-  run.trainer.step(x, run.labels(17));
-  CHECK((file_of(follower) == before));
-  nn::lerp(follower, run.net, 1);
-  CHECK(values_of(follower(x)) == values_of(run.net(x)));
-}
-
-DEVICE_TEST("an optimizer's skipped step undoes what its passes did to the running statistics") {
-  auto net = nn::build<nn::Sequential<nn::BatchNorm<1>>>(device);
-  nn::Optimizer optimizer(net, nn::Sgd{});
-  const auto step = [&](float slope) {
-    net.zero_gradients();
-    net.accumulate_gradients(net.forward(nn::upload<1, float>(device, Values{3, 5})),
-                             nn::upload<1, float>(device, Values{slope, 0}));
-    optimizer.step();
-    return file_of(net);
-  };
-  const std::string first = step(0);
-  CHECK((step(static_cast<float>(infinity)) == first));
-  CHECK((step(0) != first));
-}
-
-TEST_CASE("among layers of any kind, freezing some leaves the others' step as it was") {
-  using Mixed = nn::Sequential<nn::Linear<3, 4>, nn::LayerNorm<4>, nn::Residual<nn::Linear<4, 4>>,
-                               nn::LayerNorm<4>, nn::Linear<4, 1>>;
-  constexpr std::array<Index, 6> starts{0, 16, 24, 44, 52, 57};
-  const nn::Cpu device;
-  const auto stepped = [&](int frozen) {
-    auto net = nn::build<Mixed, double>(device);
-    [&]<int... I>(std::integer_sequence<int, I...>) {
-      ((frozen >> (4 - I) & 1 ? nn::freeze<4 - I>(net) : void()), ...);
-    }(std::make_integer_sequence<int, 5>{});
-    const auto x = nn::upload<3>(device, waves(21, 0));
-    nn::Trainer(net, nn::Mse{}, nn::AdamW{}).step(x, nn::upload<1>(device, waves(7, 1)));
-    auto repacked = net.clone();
-    CHECK(values_of(net(x)) == values_of(repacked(x)));
-    return values_of(net.parameters());
-  };
-  const Values before = values_of(nn::build<Mixed, double>(device).parameters());
-  const Values after = stepped(0);
-  for (int frozen = 1; frozen < 32; ++frozen) {
-    Values expected;
-    for (int layer = 0; layer < 5; ++layer) {
-      const Values& from = frozen >> layer & 1 ? before : after;
-      expected.insert(expected.end(), from.begin() + starts[layer], from.begin() + starts[layer + 1]);
-    }
-    CHECK(stepped(frozen) == expected);
-  }
-}
-
-DEVICE_TEST("fit joins a last batch of one row to the one before") {
-  for (const bool shuffle : {false, true}) {
-    for (const Index rows : {17, 25, 26}) {
-      Run<nn::Network<Model, Device>> run(device);
-      run.trainer.fit(run.inputs(waves(rows * 3, 0)), run.labels(rows),
-                      {.batch_size = 8, .shuffle = shuffle});
-      CHECK(run.trainer.steps() == (rows + 6) / 8);
-    }
-  }
-}
-
-DEVICE_TEST("a model of any layers allocates nothing after reserve, and infers long batches in pieces") {
-  Run<nn::Network<Model, Device>> run(device);
-  const auto x = run.inputs(waves(70000 * 3, 0));
-  const auto labels = run.labels(5000);
-  auto y = nn::zeros<5>(device, 70000);
-  run.trainer.reserve(5000);
-  const std::size_t allocations = device.pool().statistics().allocations;
-  for (const Index rows : {2, 130, 5000, 4097, 17}) {
-    run.trainer.step(x.slice(0, rows), labels.slice(0, rows));
-    run.net.predict(x.slice(0, rows), y.slice(0, rows));
-  }
-  CHECK(device.pool().statistics().allocations == allocations);
-  run.net.predict(x, y);
-  CHECK(relative_error(values_of(y.slice(69990, 10)), values_of(run.net(x.slice(69990, 10)))) <=
-        full_accuracy<float>);
-}
-
-DEVICE_TEST("one step warms a model of any layers, and larger calls of other kinds leave it warm") {
-  Run<nn::Network<Model, Device>> run(device);
-  const auto x = run.inputs(waves(5000 * 3, 0));
-  const auto labels = run.labels(5000);
-  const auto step_allocations = [&] {
-    const std::size_t before = device.pool().statistics().allocations;
-    run.trainer.step(x.slice(0, 64), labels.slice(0, 64));
-    return device.pool().statistics().allocations - before;
-  };
-  CHECK(step_allocations() > 0);
-  CHECK(step_allocations() == 0);
-  run.trainer.evaluate(x.slice(0, 1000), labels.slice(0, 1000));
-  CHECK(step_allocations() == 0);
-  run.net.reserve(5000);
-  CHECK(step_allocations() == 0);
-}
-
 DEVICE_TEST("BatchNorm's variance does not cancel, and the encoding's highest octave is accurate") {
   const Values x = uniform_values(4099, 1, 9998, 10002);
   const auto norm = nn::build<nn::Sequential<nn::BatchNorm<1>>>(device);
@@ -408,28 +236,6 @@ DEVICE_TEST("Dropout draws the CPU's masks, only in training, and a checkpoint c
   CHECK(next_on_cpu(other) == values_of(net.forward(x).output()));
   CHECK(file_of(net).find("seed") == std::string::npos);
 }
-
-#if defined(__CUDACC__) && defined(NNLAYERS_CUDA)
-GPU_TEST("a captured step with any layers, clipping and a schedule replays like ordinary ones") {
-  const nn::Cuda device = test_gpu();
-  Run<nn::Network<Model, nn::Cuda>> captured(device), ordinary(device);
-  const auto x = captured.inputs(waves(17 * 3, 0));
-  const auto labels = captured.labels(17);
-  for (auto* run : {&captured, &ordinary}) {
-    run->trainer.set_schedule(nn::Schedule::linear_warmup(2).then(nn::Schedule::cosine(5)));
-    run->trainer.set_clipping({.norm = 0.5});
-    nn::freeze<1>(run->net);
-    run->trainer.reserve(17);
-  }
-  const Graph step(device, [&] { captured.trainer.step(x, labels); });
-  for (int i = 0; i < 4; ++i) {
-    step.replay();
-    ordinary.trainer.step(x, labels);
-  }
-  CHECK(captured.trainer.learning_rate() == ordinary.trainer.learning_rate());
-  CHECK((file_of(captured.net) == file_of(ordinary.net)));
-}
-#endif
 
 #endif
 

@@ -44,13 +44,13 @@ NNL_INLINE double partial_of_row(const ops::Reduction<double, Map, ops::Plus, Fi
   const Index width = piece.positions.columns;
   const Index whole = width / run * run;
   double total = 0;
-  for (Index first = 0; first < whole; first += run) {
+  // Each sum has a quarter of the row: memory serves four streams faster than one.
+  const Index quarter = whole / 4;
+  for (Index first = 0; first < quarter; first += run / 4) {
     Vector<f32> sums[4];
     NNL_UNROLL
     for (int i = 0; i < run / lanes<f32>; ++i) {
-      if (i * sizeof(Vector<f32>) % 64 == 0)
-        __builtin_prefetch(x + smaller(first + 2 * run, whole - run) + i * lanes<f32>);
-      const Vector<f32> term = Map::of(load(x + first + i * lanes<f32>));
+      const Vector<f32> term = Map::of(load(x + i % 4 * quarter + first + i / 4 * lanes<f32>));
       sums[i % 4] = i < 4 ? term : sums[i % 4] + term;
     }
     total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));

@@ -53,6 +53,22 @@ NNL_INLINE void transpose_narrow(Matrix<const R> from, Matrix<R> to) {
   });
 }
 
+template <int First>
+constexpr int every_other(int i) {
+  return 2 * i + First;
+}
+
+// The same for packed pairs, such as points or complex numbers, which whole vectors can load.
+template <class R>
+NNL_INLINE void transpose_pairs(Matrix<const R> from, Matrix<R> to) {
+  constexpr auto all = std::make_integer_sequence<int, lanes<R>>{};
+  for_groups<lanes<R>>(from.rows, [=](Index row) {
+    const Vector<R> low = load(from.row(row)), high = load(from.row(row) + lanes<R>);
+    store(&to(0, row), shuffle<every_other<0>>(low, high, all));
+    store(&to(1, row), shuffle<every_other<1>>(low, high, all));
+  });
+}
+
 // Copies rows that are no shorter than a vector, or with a column stride of 0, fills them.
 template <class T>
 NNL_INLINE void move_rows(Strided<T> to, Strided<const T> from) {
@@ -91,9 +107,12 @@ template <class T>
       if (to.row_stride == 1 && from.column_stride == 1)
         return transpose_all(from.matrix(), to.transposed().matrix());
     }
-    if constexpr (has_masked_loads) {
-      if (to.row_stride == 1 && from.column_stride == 1 && to.rows >= lanes<T> && to.columns > 1)
-        return transpose_narrow(from.matrix(), to.transposed().matrix());
+    if (to.row_stride == 1 && from.column_stride == 1 && to.rows >= lanes<T>) {
+      if (to.columns == 2 && from.row_stride == 2)
+        return transpose_pairs(from.matrix(), to.transposed().matrix());
+      if constexpr (has_masked_loads) {
+        if (to.columns > 1) return transpose_narrow(from.matrix(), to.transposed().matrix());
+      }
     }
   }
   if (to.columns < smaller(to.rows, 16)) turn();  // a short loop costs more than its elements

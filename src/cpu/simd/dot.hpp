@@ -6,18 +6,29 @@
 
 namespace nnlayers::detail::cpu::NNL_SET {
 
-// For sums that fit in a vector, and one packed column of results. There is little work for each result, so
-// this keeps b in a register and stores whole vectors. Returns how many rows it has done.
-template <class Math, class R = typename Math::Word>
+// For sums that fit in `Vectors` vectors, and one packed column of results. There is little work for each
+// result, so this keeps b in registers and stores whole vectors. Returns how many rows it has done.
+template <class Math, int Vectors, class R = typename Math::Word>
 NNL_INLINE Index short_dots(Left<R> a, const R* b, Index depth, Vector<R> bias, R* c, Index rows) {
-  const Part<R> part = part_of<R>(depth);
-  const Vector<R> right = part.load(b);
+  constexpr int last = (Vectors - 1) * lanes<R>;
+  if constexpr (Vectors > 1) {
+    if (depth <= last) return short_dots<Math, Vectors - 1>(a, b, depth, bias, c, rows);
+  }
+  const Part<R> part = part_of<R>(depth - last);
+  const auto vector_of = [&](const R* row, int i) {
+    return i + 1 < Vectors ? load(row + i * lanes<R>) : part.load(row + last);
+  };
+  Vector<R> right[Vectors];
+  NNL_UNROLL
+  for (int i = 0; i < Vectors; ++i) right[i] = vector_of(b, i);
   Index first = 0;
   for (; first + lanes<R> <= rows; first += lanes<R>) {
     Vector<R> terms[lanes<R>];
     NNL_UNROLL
     for (Vector<R>& term : terms) {
-      term = Math::multiply_add(part.load(a.data), right, Vector<R>(R(0)));
+      term = Vector<R>(R(0));
+      NNL_UNROLL
+      for (int i = 0; i < Vectors; ++i) term = Math::multiply_add(vector_of(a.data, i), right[i], term);
       a.data += a.row_step;
     }
     store(c + first, bias + sums_of_lanes<R>(terms));
@@ -36,8 +47,9 @@ template <class Math, int Columns, class R = typename Math::Word>
   const V bias = load(results);
 
   Index first = 0;
-  if (Columns == 1 && p.depth <= lanes<R> && p.c.stride == 1 && p.write == Write::overwrite)
-    first = short_dots<Math>(p.a, b, p.depth, bias, p.c.data, p.c.rows);
+  constexpr int short_vectors = 4;
+  if (Columns == 1 && p.depth <= short_vectors * lanes<R> && p.c.stride == 1 && p.write == Write::overwrite)
+    first = short_dots<Math, short_vectors>(p.a, b, p.depth, bias, p.c.data, p.c.rows);
   for (; first < p.c.rows; first += tile_rows) {
     const Index rows = smaller(tile_rows, p.c.rows - first);
     const R* a[tile_rows];  // past the end, the last row is repeated

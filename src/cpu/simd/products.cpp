@@ -14,9 +14,9 @@ template <class Math, class R = typename Math::Word>
   for (Index first = 0; first < words.columns; first += most_columns) {
     const Index columns = smaller(most_columns, words.columns - first);
     for_vectors<R>(columns, [&](Index i, auto) { totals[i / lanes<R>] = V(R(0)); });
-    const auto add_rows = [&]<Index... Row>(const R* top, std::integer_sequence<Index, Row...>) {
+    const auto add_rows = [&]<Index... Row>(const R* top, Index step, std::integer_sequence<Index, Row...>) {
       for_vectors<R>(columns, [&](Index i, auto part) {
-        totals[i / lanes<R>] += (Math::total(part.load(top + Row * words.stride + i)) + ...);
+        totals[i / lanes<R>] += (Math::total(part.load(top + Row * step + i)) + ...);
       });
     };
     Index row = 0;
@@ -30,9 +30,12 @@ template <class Math, class R = typename Math::Word>
       }
       totals[0] = total;
     }
-    for (; row + 8 <= words.rows; row += 8)
-      add_rows(&words(row, first), std::make_integer_sequence<Index, 8>{});
-    for (; row < words.rows; ++row) add_rows(&words(row, first), std::make_integer_sequence<Index, 1>{});
+    // Each of the eight has a band of its own, and so reads memory in order.
+    const Index band = (words.rows - row) / 8;
+    for (Index i = 0; i < band; ++i)
+      add_rows(&words(row + i, first), band * words.stride, std::make_integer_sequence<Index, 8>{});
+    for (row += 8 * band; row < words.rows; ++row)
+      add_rows(&words(row, first), 0, std::make_integer_sequence<Index, 1>{});
     for_vectors<R>(columns, [&](Index i, auto part) {
       const V before = write == Write::add ? part.load(sums + first + i) : V(R(0));
       part.store(sums + first + i, before + totals[i / lanes<R>]);

@@ -271,6 +271,10 @@ TEST_CASE("one long column's sum shows a footer, whatever stands beside and belo
   CHECK(read(table + "210,3\n", refuse, {.footer_rows = 0}).inputs.rows() == 21);
   CHECK(read(table + "200,3\n").inputs.rows() == 21);
   CHECK(read(doubling).inputs.rows() == 20);
+
+  std::string counts = "visits,age,y\n";
+  for (int row = 0; row < 14; ++row) counts += row == 12 ? "12,30,3\n" : "1,40,2\n";
+  CHECK(read(counts).inputs.rows() == 14);
 }
 
 TEST_CASE("pandas's index and two numbered columns are not read as data") {
@@ -299,6 +303,13 @@ TEST_CASE("files that have been joined read as one") {
     CHECK(read(mark + header + first + mark + header + second, missing).inputs.values == clean.inputs.values);
     CHECK_REFUSED("line 4", read(header + first + "shop,y,a\nnorth,35,4\n", missing));
   }
+}
+
+TEST_CASE("a table of words is not read on below its header in another order") {
+  const std::string words = "a,b\nc,d\nb,a\nd,c\n";
+  CHECK_REFUSED("line 3 repeats the header of line 1 in another order",
+                read(words, refuse, {.header = true}));
+  CHECK(read(words, refuse, {.header = false, .skip_lines = 1}).inputs.rows() == 3);
 }
 
 TEST_CASE("a known label in another program's spelling is not filled as an unknown one") {

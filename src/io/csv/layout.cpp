@@ -102,11 +102,12 @@ bool DataRows::repeats_header() const {
       !std::ranges::all_of(first_cells, is_name))
     return false;
   if (std::ranges::equal(first_cells, names)) return true;
-  // Dropped or filled as one bad row, it would leave those below it with their columns swapped.
   const std::multiset<std::string_view> sorted(std::from_range, first_cells);
-  if (missing_ != Missing::refuse && std::ranges::equal(sorted, layout_.positions_ | std::views::keys)) {
-    layout_.input().fail("line ", line(), " repeats the header of line ", layout_.first_line_,
-                         " in another order; give all rows one order of columns");
+  if (std::ranges::equal(sorted, layout_.positions_ | std::views::keys)) {
+    layout_.input().fail(
+        "line ", line(), " repeats the header of line ", layout_.first_line_,
+        " in another order; give all rows one order of columns or, if it is data, set `header` to false "
+        "and pass over the header with `skip_lines`");
   }
   return false;
 }

@@ -57,8 +57,8 @@ void TotalsFinder::see_row(std::span<const std::string_view> cells) {
 void TotalsFinder::see_column(std::span<const double> numbers) {
   RunningSum above;
   for (Index row = 0; const double number : numbers) {
-    if (row >= rows_ - longest_footer && above.equals_beyond_chance(number))
-      summed_row_ = std::min(row, summed_row_.value_or(row));
+    if (row >= rows_ - longest_footer && !std::isnan(number))
+      ++(above.equals_beyond_chance(number) ? last_rows_[row].sums : last_rows_[row].others);
     if (++row < rows_) above.add(number);
   }
   if (numbers.empty() || std::isnan(numbers.back())) return;
@@ -83,12 +83,21 @@ std::optional<std::pair<Index, std::string>> TotalsFinder::named_row() const {
   return first;
 }
 
+// Among many columns of counts, some cell is such a sum by chance.
+std::optional<Index> TotalsFinder::summed_row() const {
+  for (const auto& [row, cells] : last_rows_) {
+    if (cells.sums >= cells.others) return row;
+  }
+  return {};
+}
+
 bool TotalsFinder::ends_in_totals(const CsvLayout& layout, std::span<const Index> lines) const {
   constexpr Index cells_beyond_chance = 6;
   if (layout.format().footer_rows) return false;
   const auto named = named_row();
-  const bool name_leads = named && named->first <= summed_row_.value_or(rows_);
-  const Index first = name_leads ? named->first : summed_row_.value_or(rows_ - 1);
+  const auto summed = summed_row();
+  const bool name_leads = named && named->first <= summed.value_or(rows_);
+  const Index first = name_leads ? named->first : summed.value_or(rows_ - 1);
   const std::string reason =
       name_leads ? "it alone says " + in_quotes(named->second) : "it holds the sums of the rows above";
   if (first + 1 < rows_) {
@@ -98,7 +107,7 @@ bool TotalsFinder::ends_in_totals(const CsvLayout& layout, std::span<const Index
         "or to 0 to read them");
   }
   if (named && summed_cells_ > 0) return true;
-  if (!named && !summed_row_ && (has_other_number_ || summed_cells_ < cells_beyond_chance)) return false;
+  if (!named && !summed && (has_other_number_ || summed_cells_ < cells_beyond_chance)) return false;
   layout.input().fail("line ", lines.back(), " may be a row of totals or of data: ", reason,
                       "; set the option `footer_rows` to 1 to leave it out, or to 0 to read it");
 }

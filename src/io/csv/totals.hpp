@@ -27,13 +27,20 @@ class TotalsFinder {
  private:
   // The first of the last few rows that alone has a summary's name, and that name.
   std::optional<std::pair<Index, std::string>> named_row() const;
+  // The first of them in which half of the numbers, or more, are sums.
+  std::optional<Index> summed_row() const;
 
   const Schema& first_file_;
   Index rows_ = 0;
   std::map<std::string, std::optional<Index>> row_by_name_;  // such as "Total"; no row if several have it
   Index summed_cells_ = 0;  // other than zeros, in the columns that end in their sum
   bool has_other_number_ = false;
-  std::optional<Index> summed_row_;  // the first of the last few in which one column alone shows a sum
+
+  struct Numbers {
+    Index sums = 0;  // of a long column above
+    Index others = 0;
+  };
+  std::map<Index, Numbers> last_rows_;
 };
 
 }  // namespace nnlayers::detail

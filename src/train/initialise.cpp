@@ -30,12 +30,14 @@ class Draws {
 
   // Box and Muller's method.
   double normal(Index at) const {
-    return std::sqrt(-2 * std::log(1 - random_.fork(0).uniform(at))) * cosine_of_half_turns(uniform(at));
+    return std::sqrt(-2 * std::log(1 - random_.fork(radii).uniform(at))) * cosine_of_half_turns(uniform(at));
   }
 
-  Index seed(Index at) const { return static_cast<Index>(random_.fork(1).bits(at) >> 1); }
+  Index seed(Index at) const { return static_cast<Index>(random_.fork(seeds).bits(at) >> 1); }
 
  private:
+  enum Fork : std::uint8_t { seeds = 1, radii };  // with seed 0, fork 0 is the generator itself
+
   Random random_;
 };
 

@@ -50,6 +50,14 @@ TEST_CASE("initialisers draw from PyTorch's and SIREN's distributions") {
   CHECK(mentions(error_of([] { built(Initialiser::he_normal, infinity); }), {"gain", "inf"}));
 }
 
+TEST_CASE("normal draws are symmetric with the default seed too") {
+  const Values draws = values_of(nn::weight<0>(built(Initialiser::he_normal, std::sqrt(50), 0)));
+  // Four standard errors each.
+  CHECK(std::abs(moment(draws, 1)) <= 0.025);
+  CHECK(std::abs(moment(draws, 2) - 1) <= 0.035);
+  CHECK(std::abs(moment(draws, 3)) <= 0.09);
+}
+
 TEST_CASE("an orthogonal weight has orthonormal rows if it is wide, and columns if it is tall") {
   const auto net = built(Initialiser::orthogonal, 2);
   for (const Values& vectors :

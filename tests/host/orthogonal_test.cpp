@@ -11,7 +11,7 @@ Values orthonormal_rows(int seed, Index rows, Index columns) {
   const nn::detail::Random random(seed);
   Values x(rows * columns);
   for (Index i = 0; i < rows * columns; ++i) {
-    x[i] = std::sqrt(-2 * std::log1p(-random.fork(0).uniform(i))) *
+    x[i] = std::sqrt(-2 * std::log1p(-random.fork(2).uniform(i))) *
            std::cos(std::numbers::pi * (2 * random.uniform(i) - 1));
   }
   for (Index i = 0; i < rows; ++i) {

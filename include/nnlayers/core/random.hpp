@@ -13,7 +13,7 @@ class Random {
  public:
   NNL_HOST_DEVICE explicit constexpr Random(std::uint64_t seed) : key_(mix(seed)) {}
 
-  // An independent generator, for one layer or one epoch.
+  // An independent generator, for one layer or one epoch; but fork 0 of seed 0 is that generator again.
   NNL_HOST_DEVICE constexpr Random fork(std::uint64_t name) const { return Random(bits(~name)); }
 
   NNL_HOST_DEVICE constexpr std::uint64_t bits(std::uint64_t counter) const {

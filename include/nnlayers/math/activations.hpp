@@ -70,7 +70,11 @@ using LeakyRelu = LeakyReluWith<std::ratio<1, 100>>;
 
 template <class Ceiling>
 struct ClippedReluWith {
-  static constexpr auto slope_from = SlopeFrom::output;
+  // The slope's formula suits either. A GPU keeps outputs in 16 bits, and one that was clipped must not round
+  // to less than the ceiling.
+  static constexpr bool is_exact_in_16_bits =
+      Ceiling::num <= 256 && Ceiling::den <= 256 && (Ceiling::den & (Ceiling::den - 1)) == 0;
+  static constexpr auto slope_from = is_exact_in_16_bits ? SlopeFrom::output : SlopeFrom::input;
   template <class T>
   NNL_HOST_DEVICE static T value(T x, double ceiling = detail::ratio_value<Ceiling>) {
     return math::clamp(x, T(0), T(ceiling));
@@ -223,7 +227,8 @@ struct Exp {
 
 namespace detail {
 
-// Kernels for these are compiled once, in the library. Any other's are compiled in the file that uses it.
+// The GPU's kernels for these are compiled once, in the library, and any other's in the file that uses it.
+// The CPU has a longer list: see cpu/formulas.hpp.
 using BuiltinActivations = TypeList<Identity, Relu, LeakyRelu, ClippedRelu, Tanh, Sigmoid, Silu, Softplus,
                                     Gelu, GeluTanh, Sine, Exp>;
 

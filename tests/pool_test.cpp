@@ -32,6 +32,16 @@ DEVICE_TEST("the pool keeps to its limit, trimming before it refuses") {
   CHECK(values_of(nn::zeros<1>(device, 2000)) == Values(2000));
 }
 
+DEVICE_TEST("near its limit the pool reuses a block, and keeps it through a request that cannot fit") {
+  device.pool().set_limit(1000000);
+  nn::zeros<1>(device, 249000);
+  const std::size_t allocations = device.pool().statistics().allocations;
+  nn::zeros<1>(device, 249000);
+  CHECK(mentions(error_of([&] { nn::zeros<1>(device, 300000); }), {"limit of 1000000"}));
+  nn::zeros<1>(device, 249000);
+  CHECK(device.pool().statistics().allocations == allocations);
+}
+
 DEVICE_TEST("a step that runs out of memory changes nothing") {
   auto net = nn::build<nn::Mlp<nn::Relu, 20, 700, 700, 5>>(device);
   nn::Trainer trainer(net, nn::Mse{}, nn::Adam{});

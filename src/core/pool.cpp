@@ -80,7 +80,7 @@ detail::Allocation Pool::take(std::size_t bytes, bool is_scratch) {
   const std::scoped_lock lock(mutex_);
 
   // Storage may live long, so it takes no block of more than twice its size.
-  const auto first = first_of_size(free_, size);
+  const auto first = first_of_size(free_, bytes);  // near the limit, blocks are not rounded up
   const auto found = std::find_if(first, free_.end(), [&](const Block& block) {
     // Another thread may replay a graph between two kernels of an ordinary call.
     if (block.use == Use::recorded_scratch) return recorded;
@@ -103,6 +103,14 @@ detail::Allocation Pool::take(std::size_t bytes, bool is_scratch) {
 }
 
 detail::Block Pool::grow(std::size_t bytes, bool is_scratch) {
+  const auto fits_beside = [&](std::size_t size, std::size_t taken) {
+    return size <= limit_ - std::min(limit_, taken);
+  };
+  const auto require_room = [&](std::size_t taken) {
+    detail::require(fits_beside(bytes, taken), "allocate", bytes, " bytes would pass the pool's limit of ",
+                    limit_, ", with ", taken, " in use");
+  };
+  require_room(statistics_.bytes_in_use);  // before anything is given back in vain
   if (free_.capacity() <= block_count_) free_.reserve(2 * block_count_ + 1);
   // Free scratch blocks are all too small, and the new one will do the work of the largest. The others stay,
   // since a call that was warm may hold several at once.
@@ -110,16 +118,12 @@ detail::Block Pool::grow(std::size_t bytes, bool is_scratch) {
   if (is_scratch && largest != free_.rend())
     release_if([outgrown = largest->memory](const Block& block) { return block.memory == outgrown; });
 
-  const auto within_limit = [&](std::size_t size) {
-    return size <= limit_ - std::min(limit_, statistics_.bytes_held);
-  };
   Block block{.bytes = size_class(bytes), .use = is_scratch ? Use::scratch : Use::storage};
-  if (within_limit(block.bytes)) block.memory = source_->allocate(block.bytes);
+  if (fits_beside(block.bytes, statistics_.bytes_held)) block.memory = source_->allocate(block.bytes);
   if (block.memory == nullptr) {
     release_if(is_releasable);
     block.bytes = bytes;
-    detail::require(within_limit(bytes), "allocate", bytes, " bytes would pass the pool's limit of ", limit_,
-                    ", with ", statistics_.bytes_held, " in use");
+    require_room(statistics_.bytes_held);
     block.memory = source_->allocate(bytes);
     detail::require(block.memory != nullptr, "allocate", "out of memory for ", bytes, " bytes, with ",
                     statistics_.bytes_held, " in use");

@@ -102,6 +102,7 @@ void copy(To&& to, const From& from) {
       detail::Kernels<Device>::copy(to.device(), target, source);
     };
     if (detail::overlap(to.matrix(), from.matrix())) {
+      const detail::ScratchOnly scratch_only;
       Batch<T, width_of<To>, Device> spare(to.device(), from.rows());
       copy_apart(spare.matrix(), from.matrix());
       copy_apart(to.matrix(), spare.matrix());

@@ -72,7 +72,8 @@ void require_match(const Input& input, const Safetensors& file, const std::vecto
 void require_rule(const Input& input, Safetensors& file, const std::vector<Tensor>& wanted,
                   std::string_view rule) {
   const auto saved = file.metadata.extract(rule_key);
-  if (!saved || rule.empty() || saved.mapped() == rule) return;
+  // The first checkpoints named no rule. Only its author knows which moments suit a user's.
+  if (!saved || rule.empty() || rule == users_rule || saved.mapped() == rule) return;
   const std::string mismatch = find_mismatch(file, wanted);
   input.fail("it is a checkpoint of the rule ", in_quotes(saved.mapped()), ", not ", in_quotes(rule),
              mismatch.empty() ? "" : ", and " + mismatch, "; to change the rule, load it into the network");

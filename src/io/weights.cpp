@@ -10,7 +10,7 @@ std::vector<Tensor> name_tensors(const char* operation, HostWeights<R>& weights,
   std::size_t layer_count = 0;
   const Slot* previous = nullptr;
   for (const Slot& slot : slots) {
-    if (slot.counts != Counter::Kind::batches) {
+    if (slot.is_only_in_checkpoints()) {
       if (kind == FileKind::checkpoint)
         tensors.emplace_back(training_prefix + slot.layer + slot.tensor.name, Shape{},
                              weights.buffers().counters + slot.at);

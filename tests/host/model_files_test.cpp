@@ -167,6 +167,12 @@ TEST_CASE("a checkpoint's moments go only to a rule that they suit") {
   nn::Optimizer adam_w(net, nn::AdamW{});
   CHECK(nn::load(adam_w, scratch / "adam").empty());
   CHECK(nn::read_metadata(scratch / "adam").empty());
+
+  struct Own : nn::Sgd {};
+  nn::Optimizer own(net, Own{});
+  CHECK(nn::load(own, scratch / "sgd").empty());
+  nn::save(own, scratch / "own");
+  CHECK_REFUSED("'custom', not 'Adagrad'", nn::load(adagrad, scratch / "own"));
 }
 
 // tests/io/versions/README.md says what these files hold.

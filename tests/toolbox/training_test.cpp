@@ -311,6 +311,7 @@ DEVICE_TEST("bad training options are errors that name them, and change nothing"
   CHECK_REFUSED("not -1", Schedule::exponential(-1));
   CHECK_REFUSED("lasting", Schedule::step(2).then(Schedule::cosine(2)));
   CHECK_REFUSED("not 12", four_phases().lasting(1).then(four_phases()).lasting(1).then(four_phases()));
+  CHECK_REFUSED("not 1e-40", nn::Optimizer(run.net, nn::Adam{.epsilon = 1e-40}));
   CHECK_REFUSED("alpha", nn::Optimizer(run.net, nn::RmsProp{.alpha = 1}));
   CHECK_REFUSED("delta must be above 0, not -1", nn::Trainer(run.net, nn::Huber{-1}, nn::Sgd{}));
   CHECK_REFUSED("epsilon", nn::Trainer(run.net, nn::RelativeL2{-1}, nn::Sgd{}));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <concepts>
 #include <stdexcept>
 #include <string>
@@ -31,6 +32,11 @@ template <class... Parts>
 template <class... Parts>
 void require(bool holds, std::string_view operation, const Parts&... parts) {
   if (!holds) fail(operation, parts...);
+}
+
+inline void require_not_negative(const char* operation, const char* option, double value) {
+  require(value >= 0 && std::isfinite(value), operation, option, " must be finite and at least 0, not ",
+          value);
 }
 
 }  // namespace detail

@@ -16,13 +16,13 @@ inline constexpr int schedule_group = 1;
 inline constexpr int stopping_group = 2;
 inline constexpr int best_group = 3;
 
-// Rules whose moments mean the same share a name. A user's rule has none, and takes any of the right shape.
+// Rules whose moments mean the same share a name. Users' rules all have one.
 template <class Rule>
 constexpr std::string_view rule_name() {
   if (std::is_same_v<Rule, Sgd>) return "Sgd";
   if (std::is_same_v<Rule, Adagrad>) return "Adagrad";
   if (std::is_same_v<Rule, RmsProp>) return "RmsProp";
-  return std::is_same_v<Rule, Adam> || std::is_same_v<Rule, AdamW> ? "Adam" : "";
+  return std::is_same_v<Rule, Adam> || std::is_same_v<Rule, AdamW> ? "Adam" : users_rule;
 }
 
 // A host copy of all that decides how training goes on. Shuffles are drawn from `fit`'s seed and the number

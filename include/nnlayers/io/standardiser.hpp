@@ -9,7 +9,7 @@
 namespace nnlayers {
 
 // Moves each column to mean 0 and standard deviation 1. A column that is constant, or is but for rounding,
-// is only shifted.
+// is never magnified.
 class Standardiser {
  public:
   // Measures the columns: give it the training rows only.

@@ -16,6 +16,8 @@ Metadata read_metadata(const Source& source);
 
 namespace detail {
 
+inline constexpr const char* users_rule = "custom";
+
 enum class TensorType { f32, f64, i64 };
 
 // Host memory to be saved or loaded under a name.

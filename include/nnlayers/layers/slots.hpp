@@ -52,6 +52,9 @@ struct Slot {
   Parameter tensor;
   Index rows = 0;  // of a Linear's matrix
   Counter::Kind counts = Counter::Kind::batches;
+
+  // Dropout's state, for which PyTorch has no names.
+  bool is_only_in_checkpoints() const { return kind == Kind::counter && counts != Counter::Kind::batches; }
 };
 
 // In the order of the layers.

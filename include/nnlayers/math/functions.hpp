@@ -74,7 +74,7 @@ NNL_HOST_DEVICE T softplus(T x) {
   return math::at_least(x, T(0)) + math::log1p(math::exp(-math::abs(x)));
 }
 
-// Exact at both ends: tau = 1 gives `to`.
+// Exact at both ends, between finite numbers: tau = 1 gives `to`.
 template <class T>
 NNL_HOST_DEVICE T lerp(T from, T to, T tau) {
   return math::select(tau < T(0.5), from + tau * (to - from), to - (T(1) - tau) * (to - from));

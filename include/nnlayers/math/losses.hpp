@@ -76,10 +76,7 @@ struct RelativeL2 {
     return Mse{}.slope(y, t) / (y * y + T(epsilon));
   }
 
-  void check() const {
-    detail::require(epsilon >= 0 && std::isfinite(epsilon), "RelativeL2",
-                    "epsilon must be finite and at least 0, not ", epsilon);
-  }
+  void check() const { detail::require_not_negative("RelativeL2", "epsilon", epsilon); }
 };
 
 // On logits.

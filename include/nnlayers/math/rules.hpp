@@ -15,16 +15,13 @@
 namespace nnlayers {
 namespace detail {
 
-inline void require_not_negative(const char* rule, const char* option, double value) {
-  require(value >= 0 && std::isfinite(value), rule, option, " must be finite and at least 0, not ", value);
-}
-
 inline void require_fraction(const char* rule, const char* option, double value) {
   require(value >= 0 && value < 1, rule, option, " must be in [0, 1), not ", value);
 }
 
 inline void require_epsilon(const char* rule, double epsilon) {
-  require(static_cast<float>(epsilon) > 0, rule, "epsilon must be above 0, not ", epsilon);
+  // The CPU takes a denormal number for 0.
+  require(epsilon >= 1.2e-38, rule, "epsilon must be above 0, by at least 1.2e-38, not ", epsilon);
 }
 
 template <class Rule>

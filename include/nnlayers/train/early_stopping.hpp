@@ -5,7 +5,6 @@
 #include <optional>
 #include <utility>
 
-#include <nnlayers/math/rules.hpp>
 #include <nnlayers/train/fit_options.hpp>
 #include <nnlayers/train/weights.hpp>
 

@@ -66,6 +66,14 @@ PLAN_TEST("f16 gradients keep their digits, however small or large, in any order
   }
 }
 
+PLAN_TEST("a clipped unit passes no gradient, though 16 bits round its ceiling down") {
+  auto net = nn::build<nn::Mlp<nn::ClippedReluWith<std::ratio<9, 10>>, 1, 1, 1>, nn::bf16>(device);
+  net.set_parameters(Values{1, 0, 1, 0});
+  const auto pass = net.forward(nn::upload<1, float>(device, Values{-1, 0.5, 2}));
+  CHECK(values_of(net.input_gradient(pass, nn::upload<1, float>(device, Values{1, 1, 1}))) ==
+        Values{0, 1, 0});
+}
+
 PLAN_TEST("two runs of f16 training give the same bits") {
   const auto x = nn::upload<32, float>(device, uniform_values(1500 * 32, 1));
   const auto t = nn::upload<3, float>(device, uniform_values(1500 * 3, 2));

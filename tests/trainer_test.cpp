@@ -105,6 +105,36 @@ DEVICE_TEST("fit prints only when asked") {
   CHECK(mentions(text, {"epoch 2/3", "epoch 3/3", "loss ", "validation ", "rows/s", "left"}));
 }
 
+// Cross-entropy, but a row with no target costs nothing.
+struct SparingLoss {
+  template <class Row, class T = typename Row::value_type>
+  NNL_HOST_DEVICE T of_row(Row& row) const {
+    if (row.sum([](T, T target) { return target; }) > T(0)) return nn::CrossEntropy{}.of_row(row);
+    row.set_slopes([](T, T) { return T(0); });
+    return T(0);
+  }
+};
+
+PLAN_TEST("a user's loss may branch on what its row holds") {
+  constexpr Index rows = 38;
+  const Values x = uniform_values(rows * 3, 1);
+  Values targets(rows * 5);
+  for (Index row = 0; row < rows; row += 2) targets[row * 5 + row % 5] = 1;
+  const auto all_x = nn::upload<3, float>(device, x);
+  const auto all_targets = nn::upload<5, float>(device, targets);
+  auto net = nn::build<nn::Linear<3, 5>>(device);
+  nn::Trainer sparing(net, SparingLoss{}, nn::Sgd{.learning_rate = 0});
+  sparing.step(all_x, all_targets);
+  const Values found = values_of(net.gradients());
+
+  nn::Trainer plain(net, nn::CrossEntropy{}, nn::Sgd{.learning_rate = 0});
+  plain.step(nn::view<3>(device, all_x.data(), rows / 2, 6),
+             nn::view<5>(device, all_targets.data(), rows / 2, 10));
+  CHECK(relative_error(reference::plus(found, found), values_of(net.gradients())) <= full_accuracy<float>);
+  CHECK(relative_error({2 * sparing.loss(), 2 * sparing.evaluate(all_x, all_targets)},
+                       {plain.loss(), plain.loss()}) <= full_accuracy<float>);
+}
+
 PLAN_TEST("bad input is refused with its values, and changes nothing") {
   Job job(device, 5), untouched(device, 5);
   const auto bad = nn::upload<1>(device, std::vector<nn::Label>{0, 1, 2, 3, 0});

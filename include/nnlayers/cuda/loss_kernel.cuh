@@ -20,6 +20,7 @@ struct SpreadRow {
   R slope_factor;
   int width;  // 0 past the last row
   int lanes;
+  unsigned in_step;
 
   template <class F>
   __device__ R sum(F f) const {
@@ -54,7 +55,7 @@ struct SpreadRow {
     for (int column = first(); column < width; column += lanes)
       result = combine(result, f(outputs[column], target(column)));
     for (int apart = 1; apart < lanes; apart *= 2)
-      result = combine(result, __shfl_xor_sync(whole_warp, result, apart));
+      result = combine(result, __shfl_xor_sync(in_step, result, apart));
     return result;
   }
 };
@@ -76,7 +77,8 @@ struct LossJob {
                              .slopes = slopes.slice(index, 1).data,
                              .slope_factor = static_cast<R>(mean_factor),
                              .width = present ? static_cast<int>(outputs.columns) : 0,
-                             .lanes = lanes};
+                             .lanes = lanes,
+                             .in_step = lanes_in_step<Loss, R>(lanes)};
     if constexpr (std::is_same_v<Target, Label>) {
       if (present) row.label = *row.targets;
       tally.bad_label |= !label_in_range(row.label, outputs.columns);

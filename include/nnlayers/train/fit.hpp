@@ -109,7 +109,7 @@ class Fit {
             " were skipped because their gradients were not finite; look for NaN or infinity in the "
             "data, or lower the learning rate",
             std::is_same_v<typename AnyTrainer::precision, f16>
-                ? "; in f16, standardise inputs that may pass 65,504"
+                ? "; in f16, standardise inputs that may pass 65,504, or use bf16"
                 : "");
     Epoch epoch;
     epoch.number = ++trainer_.epochs_done_;

@@ -80,20 +80,21 @@ struct QuadRow {
   Tile& slopes;
   float slope_factor;
   int half;
+  unsigned in_step;
 
   template <class F>
   __device__ __forceinline__ float sum(F f) const {
     float total = 0;
     each(f, [&](float value, int, int) { total += value; });
-    return quad_sum(total);
+    return quad_sum(total, in_step);
   }
 
   template <class F>
   __device__ __forceinline__ float max(F f) const {
     float peak = -INFINITY;
     each(f, [&](float value, int, int) { peak = fmaxf(peak, value); });
-    peak = fmaxf(peak, __shfl_xor_sync(whole_warp, peak, 1));
-    return fmaxf(peak, __shfl_xor_sync(whole_warp, peak, 2));
+    peak = fmaxf(peak, __shfl_xor_sync(in_step, peak, 1));
+    return fmaxf(peak, __shfl_xor_sync(in_step, peak, 2));
   }
 
   template <class F>
@@ -150,7 +151,7 @@ struct LossHead {
     Tile slopes{};
     NNL_UNROLL
     for (int half = 0; half < 2; ++half) {
-      QuadRow<Net> row{outputs, wanted, slopes, slope_factor, half};
+      QuadRow<Net> row{outputs, wanted, slopes, slope_factor, half, lanes_in_step<Loss, float>(4)};
       const float of_row = device_row_loss(loss, row);
       if (rows.exists(half) && quad_lane() == 0) tally.loss += of_row;
     }

@@ -34,9 +34,9 @@ __device__ inline int row_in_group(int half) { return 16 * warp_in_group() + 8 *
 __device__ inline int uniform(int value) { return __shfl_sync(whole_warp, value, 0); }
 
 template <class R>
-__device__ R quad_sum(R value) {
-  value += __shfl_xor_sync(whole_warp, value, 1);
-  return value + __shfl_xor_sync(whole_warp, value, 2);
+__device__ R quad_sum(R value, unsigned in_step = whole_warp) {
+  value += __shfl_xor_sync(in_step, value, 1);
+  return value + __shfl_xor_sync(in_step, value, 2);
 }
 
 // A warp's 16 rows of a product's result. at[j][e] is row quad() + 8 (e / 2), column 8j + 2 quad_lane() + e

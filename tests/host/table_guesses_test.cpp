@@ -293,15 +293,16 @@ TEST_CASE("an empty last cell does not shift a new row's columns") {
 TEST_CASE("files that have been joined read as one") {
   const std::string header = "shop,a,y\n", first = "north,1.5,10\nsouth,2,20\n", second = "north,4,35\n";
   const std::string both = header + first + header + second;
+  const std::string mark = "\xef\xbb\xbf", marked = mark + header + first + mark + header + second;
+  const std::string reordered = header + first + "shop,y,a\nnorth,35,4\n";
   const auto clean = read(header + first + second);
   for (const nn::Missing missing : {refuse, drop, fill}) {
     const auto joined = read(both, missing);
     CHECK(joined.inputs.values == clean.inputs.values);
     CHECK(joined.schema.to_text() == clean.schema.to_text());
     CHECK(joined.dropped_rows == 0);
-    const std::string mark = "\xef\xbb\xbf";
-    CHECK(read(mark + header + first + mark + header + second, missing).inputs.values == clean.inputs.values);
-    CHECK_REFUSED("line 4", read(header + first + "shop,y,a\nnorth,35,4\n", missing));
+    CHECK(read(marked, missing).inputs.values == clean.inputs.values);
+    CHECK_REFUSED("line 4", read(reordered, missing));
   }
 }
 

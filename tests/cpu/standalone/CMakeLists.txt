@@ -17,7 +17,7 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/src/cpu cpu)
 nnlayers_header_library(doctest VERSION 2.4 TARGET doctest::doctest
                         GIT https://github.com/doctest/doctest.git TAG v2.5.2 INCLUDE .)
 file(GLOB_RECURSE tests RELATIVE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/tests/*_test.cpp)
-list(FILTER tests EXCLUDE REGEX "^(cuda|host|io)/|^toolbox/(layers|training)_")  # these need a GPU or files
+list(FILTER tests EXCLUDE REGEX "^(cuda|host|io)/|^toolbox/(layers|mixed_steps|training)_")  # these need a GPU or files
 list(APPEND tests main.cpp)
 list(TRANSFORM tests PREPEND ${PROJECT_SOURCE_DIR}/tests/)
 add_executable(cpu_tests ${tests})

@@ -47,7 +47,10 @@ if(NNLAYERS_CUDA)
   add_subdirectory(src/cuda)
 endif()
 
-include(cmake/install.cmake)
+option(NNLAYERS_INSTALL "Add the rules that install nnlayers" ${PROJECT_IS_TOP_LEVEL})
+if(NNLAYERS_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()

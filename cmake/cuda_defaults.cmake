@@ -17,9 +17,14 @@ endfunction()
 
 # Makes `architectures` the default for every target declared from here on, the user's too.
 function(nnlayers_default_architectures architectures)
+  set(help "The cards to compile CUDA code for")
   nnlayers_architectures_unchosen(unchosen)
   if(unchosen)
     message(STATUS "nnlayers: CMAKE_CUDA_ARCHITECTURES was not set, so it is now ${architectures}")
-    set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "The cards to compile CUDA code for" FORCE)
+    set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "${help}" FORCE)
+  elseif(NOT "$ENV{CUDAARCHS}" STREQUAL "")
+    # Under CMake's help text, a later configure without the variable would take 75 for nvcc's default.
+    set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}" CACHE STRING "${help}")
+    set_property(CACHE CMAKE_CUDA_ARCHITECTURES PROPERTY HELPSTRING "${help}")
   endif()
 endfunction()

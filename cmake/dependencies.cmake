@@ -1,6 +1,7 @@
 # Each dependency comes from the system if it is there, and otherwise from a pinned tag.
 
 include(FetchContent)
+include(${CMAKE_CURRENT_LIST_DIR}/as_needed.cmake)
 
 # Downloads a tag's sources without running their build, and sets <name>_SOURCE_DIR.
 function(nnlayers_fetch name repository tag)

@@ -16,7 +16,8 @@ using Field = nn::Sequential<Encoding, nn::Concat<nn::Identity, Features>,
 template <class Device>
 void fit_picture(const Device& device, const examples::Flags& flags) {
   constexpr nn::Index batch_size = 1024;
-  const nn::Index epochs = flags.integer("epochs", 1);
+  constexpr nn::Index most_epochs = 1'000'000'000;  // keeps the count of steps within 64 bits
+  const nn::Index epochs = flags.integer("epochs", 1, most_epochs);
   const nn::Index seed = flags.integer("seed", 0);
   if (!flags.has("picture")) throw std::invalid_argument("--picture is needed; see --help");
   flags.check_output("output", {"picture"});
@@ -53,11 +54,11 @@ void fit_picture(const Device& device, const examples::Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return examples::run(argc, argv,
-                       "Learns a picture's colours from its pixels' positions, and draws it again.",
-                       {{"picture", "", "a PNG, JPEG or binary PPM file"},
-                        {"output", "fitted.png", "the PNG file to write"},
-                        {"epochs", "100", "passes over the pixels"},
-                        {"seed", "1", "of the weights and the shuffle"}},
-                       [](const auto& device, const examples::Flags& flags) { fit_picture(device, flags); });
+  return examples::run(
+      argc, argv, "Learns a picture's colours from its pixels' positions, and draws it again.",
+      {{"picture", "", "a PNG, JPEG or binary PPM file; transparent parts are laid over white"},
+       {"output", "fitted.png", "the PNG file to write"},
+       {"epochs", "100", "passes over the pixels"},
+       {"seed", "1", "of the weights and the shuffle"}},
+      [](const auto& device, const examples::Flags& flags) { fit_picture(device, flags); });
 }

@@ -33,9 +33,12 @@ auto read_images(const Device& device, const std::string& path) {
 }
 
 template <class Device>
-auto read_set(const Device& device, const std::string& folder, const std::string& set) {
+auto read_set(const Device& device, const examples::Flags& flags, const std::string& set) {
   const auto path = [&](const char* ending) {
-    const std::string unzipped = folder + "/" + set + ending;
+    const std::string unzipped = flags.text("data") + "/" + set + ending;
+    for (const char* output : {"save", "curve"}) {
+      for (const char* suffix : {"", ".gz"}) flags.refuse_overwrite(output, "data", unzipped + suffix);
+    }
     return std::ifstream(unzipped).peek() != EOF ? unzipped : unzipped + ".gz";
   };
   auto images = read_images(device, path("-images-idx3-ubyte"));
@@ -49,8 +52,8 @@ void train(Net& net, const examples::Flags& flags) {
   flags.check_output("curve", {"save", "resume"});
   std::printf("training in %s on %s\n", flags.text("precision").c_str(), net.device().name().c_str());
   std::fflush(stdout);
-  const auto [images, labels] = read_set(net.device(), flags.text("data"), "train");
-  const auto [test_images, test_labels] = read_set(net.device(), flags.text("data"), "t10k");
+  const auto [images, labels] = read_set(net.device(), flags, "train");
+  const auto [test_images, test_labels] = read_set(net.device(), flags, "t10k");
 
   nn::Trainer trainer(net, nn::CrossEntropy{}, nn::Adam{.learning_rate = 2e-3});
   if (flags.has("resume")) nn::load(trainer, flags.text("resume"));
@@ -74,7 +77,9 @@ void train(Net& net, const examples::Flags& flags) {
                                            .progress = true});
 
   if (history.empty()) save();
-  if (flags.has("curve") && !history.empty()) {
+  if (flags.has("curve") && history.empty()) {
+    std::puts("loss curve: not written, since no epoch was run");
+  } else if (flags.has("curve")) {
     nn::save_svg(history, flags.text("curve"), {.label = "Fashion-MNIST"});
     std::printf("loss curve: %s\n", flags.text("curve").c_str());
   }

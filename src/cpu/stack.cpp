@@ -69,11 +69,11 @@ void Stack<R>::place_weights() {
   place(packed_.as<R>());
 }
 
-// Finding the zeros takes a cycle for each input, which only a wide layer repays. Rounding can make a finite
+// Only a wide layer repays finding the zeros. Rounding can make a finite
 // weight overflow, so 16-bit layers read them all.
 template <class R>
 bool Stack<R>::may_skip_zeros(const Layer<R>& layer) const {
-  constexpr Index least_output_vectors = 7;
+  constexpr Index least_output_vectors = 6;
   return &layer != layers_.data() && (&layer - 1)->activation.fused == Fused::relu &&
          !Dense<R>(math_).rounds() && layer.outputs >= least_output_vectors * math_.lanes &&
          layer.inputs <= most_sparse_inputs;

@@ -13,7 +13,7 @@ namespace detail {
 
 // Specialised for each vector type, with a static member for each function below.
 template <class Vector>
-struct VectorMath;
+struct VectorMath {};
 
 }  // namespace detail
 
@@ -49,14 +49,22 @@ NNL_HOST_DEVICE T select(Condition condition, T if_true, T if_false) {
   }
 }
 
-// Unlike fmax and fmin, these keep a NaN.
+// Unlike fmax and fmin, these keep a NaN. A vector type may have a quicker form.
 template <class T>
 NNL_HOST_DEVICE T at_least(T x, T floor) {
-  return math::select(x < floor, floor, x);
+  if constexpr (requires { detail::VectorMath<T>::at_least(x, floor); }) {
+    return detail::VectorMath<T>::at_least(x, floor);
+  } else {
+    return math::select(x < floor, floor, x);
+  }
 }
 template <class T>
 NNL_HOST_DEVICE T at_most(T x, T ceiling) {
-  return math::select(x > ceiling, ceiling, x);
+  if constexpr (requires { detail::VectorMath<T>::at_most(x, ceiling); }) {
+    return detail::VectorMath<T>::at_most(x, ceiling);
+  } else {
+    return math::select(x > ceiling, ceiling, x);
+  }
 }
 template <class T>
 NNL_HOST_DEVICE T clamp(T x, T floor, T ceiling) {

@@ -15,7 +15,7 @@ NNL_INLINE void multiply_tile(const Product<R>& p, Index first) {
   tile.start(p.bias, last);
   const R* a = p.a.data + first * p.a.row_step;
   const R* b = p.b.data;
-  tile.add_steps(p.depth, [&](auto& sums, Index) {
+  tile.add_steps(p.depth, [&](auto& sums) {
     sums.add_step(a, p.a.row_step, b);
     a += p.a.depth_step;
     b += p.b.depth_step;

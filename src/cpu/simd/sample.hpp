@@ -2,6 +2,7 @@
 
 #include "float_mode.hpp"
 #include "layer.hpp"
+#include "simd/nonzeros.hpp"
 #include "simd/tile.hpp"
 
 // One sample through a whole network, with nothing between the layers but a store and a load. The time goes
@@ -9,117 +10,124 @@
 
 namespace nnlayers::detail::cpu::NNL_SET {
 
+// The weights of one input for some outputs, which may go on in later panels.
+template <class R>
+struct WeightRow {
+  const R* data;
+  Index step;  // to the next input's
+  Index panel_size;
+
+  template <class Math, int Vectors>
+  NNL_INLINE void add_to(Tile<Math, 1, Vectors>& sums, Vector<R> input) const {
+    const R* row = data;
+    sums.for_each({}, [&](Vector<R>& sum, int, int column, auto) {
+      const Index within = column % panel_columns<R>;
+      if (within == 0 && column > 0) row += panel_size;
+      if (within == 0) asm("" : "+r"(row));  // or GCC keeps a pointer for each load, and spills them
+      sum = Math::multiply_add(input, load(row + within), sum);
+    });
+  }
+
+  NNL_INLINE WeightRow after(Index inputs) const { return {data + inputs * step, step, panel_size}; }
+};
+
 template <class R>
 struct AllInputs {
   const R* x;
   Index count;
 
-  NNL_INLINE Index position(Index i) const { return i; }
+  template <class Sums>
+  NNL_INLINE void add_run(Sums& sums, WeightRow<R> weights, Index first, Index terms) const {
+    const R* input = x + first;
+    weights = weights.after(first);
+    const auto add = [&](Sums& tile, Vector<R> value) {
+      weights.add_to(tile, value);
+      weights = weights.after(1);
+      asm("" : "+r"(weights.data));  // likewise
+    };
+    if constexpr (std::is_same_v<R, f32>) {
+      // Loads are the scarce thing, so four inputs share one, and shuffles spread them.
+      sums.in_turns([&](auto& tiles) {
+        for (; terms >= 4; terms -= 4, input += 4) {
+          Vector<R> values[4];
+          broadcast_four(input, values);
+          NNL_UNROLL
+          for (int k = 0; k < 4; ++k) add(tiles[k % Sums::copies], values[k]);
+        }
+      });
+      for (; terms > 0; --terms) add(sums, Vector<R>(*input++));
+    } else {
+      sums.add_steps(terms, [&](Sums& tile) { add(tile, Vector<R>(*input++)); });
+    }
+  }
 };
 
 template <class R>
-struct NonzeroInputs {
+struct SomeInputs {
   const R* x;
-  Index count = 0;
-  std::uint16_t positions[most_sparse_inputs];
+  Index count;
+  const Position* positions;
 
-  NNL_INLINE NonzeroInputs(const R* inputs, Index width) : x(inputs) {
-    Index found = 0;
-    for (Index i = 0; i < width; ++i) {
-      positions[found] = static_cast<std::uint16_t>(i);
-      found += std::bit_cast<Bits<R>>(x[i]) != 0 ? 1 : 0;
-    }
-    count = found;
+  template <class Sums>
+  NNL_INLINE void add_run(Sums& sums, WeightRow<R> weights, Index first, Index terms) const {
+    const Position* position = positions + first;
+    sums.add_steps(terms, [&](Sums& tile) {
+      const Index k = *position++;
+      weights.after(k).add_to(tile, Vector<R>(x[k]));
+    });
   }
-
-  NNL_INLINE Index position(Index i) const { return positions[i]; }
 };
 
 template <class Math, int Vectors, class R>
 NNL_INLINE void activate_and_store(const Layer<R>& layer, Tile<Math, 1, Vectors>& tile, R* y) {
   tile.activate(layer.activation.fused);
-  tile.for_each({}, [&](Vector<R> sum, int, int column, auto) { store(y + column, sum); });
+  tile.store_row(y);
 }
 
-// Loads are the scarce thing, so four inputs share one, and shuffles spread them.
-template <class Math>
-NNL_INLINE void add_steps_by_fours(Tile<Math, 1, panel_vectors>& sums, const f32* x, const f32* panel,
-                                   Index count, bool fetches_ahead) {
-  constexpr int copies = 8 / panel_vectors;
-  Tile<Math, 1, panel_vectors> tiles[copies];
-  NNL_UNROLL
-  for (auto& tile : tiles) tile.start(nullptr, {});
-  tiles[0] = sums;
-  for (const f32* const end = x + count; x != end; x += 4, panel += 4 * panel_columns<f32>) {
-    Vector<f32> inputs[4];
-    broadcast_four(x, inputs);
-    if (fetches_ahead) prefetch<4 * panel_columns<f32>>(panel + 1024);
-    NNL_UNROLL
-    for (int k = 0; k < 4; ++k) {
-      NNL_UNROLL
-      for (int v = 0; v < panel_vectors; ++v) {
-        Vector<f32>& sum = tiles[k % copies].sums[0][v];
-        sum = Math::multiply_add(inputs[k], load(panel + k * panel_columns<f32> + v * lanes<f32>), sum);
-      }
-    }
-  }
-  sums = tiles[0];
-  NNL_UNROLL
-  for (int i = 1; i < copies; ++i) sums.add(tiles[i]);
-}
-
-// One panel of a layer's outputs. Writes whole vectors.
+// The outputs from `column` on that fill this many vectors. Writes whole vectors.
 template <class Math, int Vectors, class Inputs, class R = typename Math::Word>
-NNL_INLINE void sample_panel(const Layer<R>& layer, Index column, const Inputs& inputs, R* y) {
-  using Sums = Tile<Math, 1, Vectors>;
-  const Index columns = layer.outputs - column;
-  if constexpr (Vectors > 1) {
-    if (columns <= (Vectors - 1) * lanes<R>) return sample_panel<Math, Vectors - 1>(layer, column, inputs, y);
+[[gnu::flatten, gnu::noinline]] void sample_band(const Layer<R>& layer, Index column, Inputs inputs, R* y) {
+  const PackedWeight<R>& weight = layer.weight;
+  const WeightRow<R> weights{weight.data + column * weight.depth,
+                             Vectors >= panel_vectors ? panel_columns<R> : weight.step,
+                             panel_columns<R> * weight.depth};
+  y += column;
+  Tile<Math, 1, Vectors> sums;
+  sums.start(layer.bias ? layer.bias + column : nullptr,
+             part_of<R>(layer.outputs - column - (Vectors - 1) * lanes<R>));
+  // y holds the total of the earlier runs, since the registers would not.
+  for (Index first = 0;; first += run_depth) {
+    inputs.add_run(sums, weights, first, smaller(run_depth, inputs.count - first));
+    if (first > 0) [[unlikely]]
+      sums.for_each({}, [&](Vector<R>& sum, int, int i, auto) { sum += load(y + i); });
+    if (first + run_depth >= inputs.count) [[likely]]
+      break;
+    sums.store_row(y);
+    sums.start(nullptr, {});
   }
-  const R* const panel = layer.weight.data + column * layer.weight.depth;
-  const Index step = Vectors == panel_vectors ? panel_columns<R> : layer.weight.step;
-  // With AVX2, the processor's own prefetcher falls behind on weights that are past the first-level cache.
-  const bool fetches_ahead = lanes<f32> == 8 && layer.weight.depth * layer.outputs > 16384;
-  const auto add_run = [&](Sums& sums, Index first) {
-    const Index end = smaller(first + run_depth, inputs.count);
-    if constexpr (std::is_same_v<Inputs, AllInputs<f32>> && Vectors == panel_vectors) {
-      const Index count = (end - first) / 4 * 4;
-      add_steps_by_fours(sums, inputs.x + first, panel + first * step, count, fetches_ahead);
-      for (Index k = first + count; k < end; ++k) sums.add_step(inputs.x + k, 0, panel + k * step);
-      return;
-    }
-    sums.add_steps(end - first, [&](Sums& tile, Index i) {
-      const Index k = inputs.position(first + i);
-      tile.add_step(inputs.x + k, 0, panel + k * step);
-    });
-  };
-  Sums total;
-  total.start(layer.bias ? layer.bias + column : nullptr, part_of<R>(columns - (Vectors - 1) * lanes<R>));
-  add_run(total, 0);
-  for (Index first = run_depth; first < inputs.count; first += run_depth) {
-    Sums run;
-    run.start(nullptr, {});
-    add_run(run, first);
-    total.add(run);
-  }
-  activate_and_store(layer, total, y + column);
+  activate_and_store(layer, sums, y);
 }
 
 template <class Math, class Inputs, class R = typename Math::Word>
-NNL_INLINE void sample_panels(const Layer<R>& layer, const Inputs& inputs, R* y) {
-  for (Index column = 0; column < layer.outputs; column += panel_columns<R>) {
-    sample_panel<Math, panel_vectors>(layer, column, inputs, y);
-  }
+NNL_INLINE void sample_bands(const Layer<R>& layer, Inputs inputs, R* y) {
+  static constexpr auto bands = []<int... V>(std::integer_sequence<int, V...>) {
+    return std::array{sample_band<Math, V + 1, Inputs>...};
+  }(std::make_integer_sequence<int, long_vectors>{});
+  Index column = 0;
+  for (; column + long_columns<R> < layer.outputs; column += long_columns<R>)
+    bands.back()(layer, column, inputs, y);
+  bands[static_cast<std::size_t>(layer.outputs - column - 1) / lanes<R>](layer, column, inputs, y);
 }
 
 template <class Math, class R = typename Math::Word>
 [[gnu::flatten, gnu::noinline]] void sample_sparse(const Layer<R>& layer, const R* x, R* y) {
-  sample_panels<Math>(layer, NonzeroInputs<R>(x, layer.weight.depth), y);
+  Position positions[most_sparse_inputs + 4];
+  sample_bands<Math>(layer, SomeInputs<R>{x, list_nonzeros(x, layer.weight.depth, positions), positions}, y);
 }
 
 // All outputs fit in one vector.
 template <class Math, class R = typename Math::Word>
-NNL_INLINE void sample_dots(const Layer<R>& layer, const R* x, R* y) {
+[[gnu::flatten, gnu::noinline]] void sample_dots(const Layer<R>& layer, const R* x, R* y) {
   using V = Vector<R>;
   constexpr int group = lanes<R> < 4 ? lanes<R> : 4;
   const PackedWeight<R>& weight = layer.weight;
@@ -164,7 +172,7 @@ template <class Math, Convert<typename Math::Word>... Round, class R = typename 
       } else if (layer->skips_zeros) {
         sample_sparse<Math>(*layer, x, next);
       } else {
-        sample_panels<Math>(*layer, AllInputs<R>{x, layer->weight.depth}, next);
+        sample_bands<Math>(*layer, AllInputs<R>{x, layer->weight.depth}, next);
       }
       x = next;
     }

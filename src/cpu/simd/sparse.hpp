@@ -1,5 +1,6 @@
 #pragma once
 
+#include "simd/nonzeros.hpp"
 #include "simd/tile.hpp"
 
 // The matrix product when a is half zeros or more, as a Relu leaves both its outputs and their gradients.
@@ -22,20 +23,6 @@ inline constexpr Index least_sparse_depth = 32;
 using Mask = std::uint64_t;
 inline constexpr Index mask_depth = 64;
 inline constexpr Index masked_rows = 128;
-
-// A bit for each lane, set unless it is zero.
-template <class R>
-NNL_INLINE unsigned nonzero_lanes(Vector<R> x) {
-  const auto nonzero = native(x) != 0;
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  if constexpr (sizeof(R) == 4) return _mm256_movemask_ps(std::bit_cast<__m256>(nonzero));
-  return _mm256_movemask_pd(std::bit_cast<__m256d>(nonzero));
-#else
-  unsigned bits = 0;
-  for (int i = 0; i < lanes<R>; ++i) bits |= (nonzero[i] & 1U) << i;
-  return bits;
-#endif
-}
 
 // Marks the words that are not zero in some rows of a, which is at most `mask_depth` deep.
 template <class R>
@@ -131,9 +118,7 @@ template <class Math, class R>
       if (ends) {
         finish(tile, run, first + row, all);
       } else {
-        tile.for_each({}, [&](Vector<R> sum, int, int column, auto) {
-          store(carried + row * long_columns<R> + column, sum);
-        });
+        tile.store_row(carried + row * long_columns<R>);
       }
     }
   }

@@ -87,31 +87,49 @@ struct Tile {
     for_each({}, [&](V& sum, int row, int column, auto) { sum += other.sums[row][column / lanes<R>]; });
   }
 
+  NNL_INLINE void store_row(R* to)
+    requires(Rows == 1)
+  {
+    for_each({}, [&](V sum, int, int column, auto) { store(to + column, sum); });
+  }
+
   NNL_INLINE void activate(Fused activation) {
     with_activation<R>(activation, [&]<class A>(A) __attribute__((always_inline)) {
       for_each({}, [](V& sum, int, int, auto) { sum = A::value(sum); });
     });
   }
 
-  // Calls `step(tile, k)` for each k in turn.
+  // With few sums, each would wait on its own last step. Several copies of the tile take turns instead.
+  static constexpr int copies = Rows * Vectors >= 7 ? 1 : Rows * Vectors >= 3 ? 2 : 4;
+
+  // Calls `body(tiles)`, which adds to any of the copies, and then adds those up.
+  template <class Body>
+  NNL_INLINE void in_turns(Body body) {
+    Tile tiles[copies];
+    tiles[0] = *this;
+    NNL_UNROLL
+    for (int i = 1; i < copies; ++i) tiles[i].start(nullptr, {});
+    body(tiles);
+    NNL_UNROLL
+    for (int half = copies / 2; half > 0; half /= 2) {
+      NNL_UNROLL
+      for (int i = 0; i < half; ++i) tiles[i].add(tiles[i + half]);
+    }
+    *this = tiles[0];
+  }
+
+  // Calls `step(tile)` this many times.
   template <class Step>
   NNL_INLINE void add_steps(Index depth, Step step) {
-    // With few sums, each would wait on its own last step. Several copies of the tile take turns instead.
-    constexpr int copies = Rows * Vectors >= 8 ? 1 : Rows * Vectors >= 3 ? 2 : 4;
-    Index k = 0;
     if constexpr (copies > 1) {
-      Tile others[copies - 1];
-      NNL_UNROLL
-      for (Tile& other : others) other.start(nullptr, {});
-      for (; k + copies <= depth; k += copies) {
-        step(*this, k);
-        NNL_UNROLL
-        for (int i = 1; i < copies; ++i) step(others[i - 1], k + i);
-      }
-      NNL_UNROLL
-      for (const Tile& other : others) add(other);
+      in_turns([&](auto& tiles) {
+        for (; depth >= copies; depth -= copies) {
+          NNL_UNROLL
+          for (Tile& tile : tiles) step(tile);
+        }
+      });
     }
-    for (; k < depth; ++k) step(*this, k);
+    for (Index k = 0; k < depth; ++k) step(*this);
   }
 };
 

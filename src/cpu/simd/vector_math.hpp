@@ -17,6 +17,13 @@ struct VectorMath<xsimd::batch<R>> {
   NNL_INLINE static V select(xsimd::batch_bool<R> condition, V if_true, V if_false) {
     return xsimd::select(condition, if_true, if_false);
   }
+  // Compilers make one x86 instruction of each, which they do not see through xsimd's comparisons.
+  NNL_INLINE static V at_least(V x, V floor) {
+    return std::bit_cast<V>(native(x) < native(floor) ? native(floor) : native(x));
+  }
+  NNL_INLINE static V at_most(V x, V ceiling) {
+    return std::bit_cast<V>(native(x) > native(ceiling) ? native(ceiling) : native(x));
+  }
   NNL_INLINE static V abs(V x) { return xsimd::abs(x); }
   NNL_INLINE static V sqrt(V x) { return xsimd::sqrt(x); }
   [[gnu::noinline]] static V expm1(V x) { return xsimd::expm1(x); }
@@ -45,8 +52,7 @@ struct VectorMath<xsimd::batch<R>> {
     if constexpr (is_wide) {
       return xsimd::tanh(x);
     } else {
-      x = within(x, 10);
-      const V s = x * x;
+      const V s = at_most(x * x, V(100));  // past that, the result grows with x until it is clamped
       const V p = (((s * 0.0171944761F + 26.4727455F) * s + 4483.173F) * s + 171485.476F) * s + 1281274.14F;
       const V q = (((s + 421.672283F) * s + 33172.4525F) * s + 598576.696F) * s + 1281274.14F;
       return within(x * p / q, 1);
@@ -87,21 +93,14 @@ struct VectorMath<xsimd::batch<R>> {
 #endif
   }
 
-  // Clamps to [-limit, limit] and keeps a NaN: x86 returns the second operand then, and Arm the NaN.
+  NNL_INLINE static auto native(V x) { return cpu::NNL_SET::native<R>(x); }
+
+  // Clamps to [-limit, limit] and keeps a NaN.
   NNL_INLINE static V within(V x, R limit) {
-    if constexpr (is_wide) {
-      return math::clamp(x, V(-limit), V(limit));
-    } else {
-#if defined(__AVX512F__)
-      return _mm512_min_ps(V(limit), _mm512_max_ps(V(-limit), x));
-#elif defined(__AVX__)
-      return _mm256_min_ps(V(limit), _mm256_max_ps(V(-limit), x));
-#elif defined(__SSE2__)
-      return _mm_min_ps(V(limit), _mm_max_ps(V(-limit), x));
-#else
-      return vminq_f32(V(limit), vmaxq_f32(V(-limit), x));
+#ifdef __aarch64__
+    if constexpr (!is_wide) return vminq_f32(V(limit), vmaxq_f32(V(-limit), x));
 #endif
-    }
+    return at_most(at_least(x, V(-limit)), V(limit));
   }
 };
 

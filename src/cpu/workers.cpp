@@ -1,8 +1,13 @@
 #include "workers.hpp"
 
+#include <pthread.h>
+
 #include <chrono>
 #include <exception>
+#include <functional>
+#include <system_error>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -46,12 +51,41 @@ bool spin_until(Done done, GiveUp give_up) {
   return true;
 }
 
+// A forked child counts one more than its parent.
+int generation() {
+  static int forks = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
+
+// A thread that the system refuses is left out, since the caller takes its tasks.
+struct OptionalThreads : Eigen::StlThreadEnvironment {
+  struct EnvThread {
+    std::jthread thread;
+  };
+
+  // NOLINTNEXTLINE(readability-identifier-naming): Eigen's name
+  static EnvThread* CreateThread(std::function<void()> work) {
+    try {
+      return new EnvThread{std::jthread(std::move(work))};
+    } catch (const std::system_error&) {
+      return new EnvThread;
+    }
+  }
+};
+
 }  // namespace
 
 class Workers::Team {
  public:
   explicit Team(int threads) : seats_(threads), pool_(threads - 1, /*allow_spinning=*/false) {}
-  ~Team() { closing_ = true; }
+  ~Team() {
+    closing_ = true;
+    pool_.Cancel();  // or it would wait for the threads that never started
+  }
+
+  // A forked child has the pool, but none of its threads.
+  bool is_inherited() const { return generation_ != generation(); }
 
   // Returns what the first task to throw threw, once all have ended. Users' losses and functors may.
   std::exception_ptr run(const Job& job) noexcept {
@@ -122,34 +156,44 @@ class Workers::Team {
     }
   }
 
+  int generation_ = generation();
   Job job_{};
   Clock::time_point last_finish_;
   std::atomic<bool> closing_ = false;
   std::vector<Seat> seats_;
-  Eigen::ThreadPool pool_;  // last, so that its threads are joined first
+  Eigen::ThreadPoolTempl<OptionalThreads> pool_;  // last, so that its threads are joined first
 };
 
 Workers::Workers(int threads) : threads_(threads) {}
-Workers::~Workers() = default;
+Workers::~Workers() { abandon_inherited_team(); }
 
 Split Workers::split(double work, Index pieces) const {
   const double most = static_cast<double>(std::min<Index>(threads_, pieces));
   return {static_cast<int>(std::max(1.0, std::min(most, work / least_task_work))), work};
 }
 
-void Workers::start() {
-  std::call_once(started_, [&] { team_ = std::make_unique<Team>(threads_); });
+void Workers::abandon_inherited_team() {
+  if (team_ != nullptr && team_->is_inherited())
+    std::ignore = team_.release();  // its end would wait for ever
 }
 
+Workers::Claim Workers::claim_team() {
+  Claim claim(busy_.exchange(true, std::memory_order_acquire) ? nullptr : &busy_,
+              [](std::atomic<bool>* busy) { busy->store(false, std::memory_order_release); });
+  if (claim == nullptr) return claim;
+  abandon_inherited_team();
+  if (team_ == nullptr) team_ = std::make_unique<Team>(threads_);
+  return claim;
+}
+
+void Workers::start() { claim_team(); }
+
 void Workers::run_job(const Job& job) {
-  start();
-  if (busy_.exchange(true, std::memory_order_acquire)) {
+  if (const Claim claim = claim_team()) {
+    if (const std::exception_ptr thrown = team_->run(job)) std::rethrow_exception(thrown);
+  } else {
     for (int task = 0; task < job.split.tasks; ++task) job.call(job.body, {task, job.split.tasks});
-    return;
   }
-  const std::exception_ptr thrown = team_->run(job);
-  busy_.store(false, std::memory_order_release);
-  if (thrown) std::rethrow_exception(thrown);
 }
 
 }  // namespace nnlayers::detail::cpu

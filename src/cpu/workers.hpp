@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
 #include <nnlayers/cpu/device.hpp>
 
@@ -61,10 +60,14 @@ class Workers {
   };
   class Team;
 
+  // While it lives, nobody else uses the team. Null if somebody does.
+  using Claim = std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)>;
+
+  Claim claim_team();
   void run_job(const Job& job);
+  void abandon_inherited_team();
 
   int threads_;
-  std::once_flag started_;
   std::unique_ptr<Team> team_;
   std::atomic<bool> busy_ = false;
 };

@@ -1,9 +1,12 @@
-# Sanitizers bring a malloc of their own.
+# These replace functions of the C library, as sanitizers do.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  add_executable(cpu_counts counts.cpp)
-  target_include_directories(cpu_counts PRIVATE ..)
-  target_link_libraries(cpu_counts PRIVATE nnlayers::nnlayers nnlayers_doctest ${CMAKE_DL_LIBS})
+  foreach(program IN ITEMS counts threads)
+    add_executable(cpu_${program} ${program}.cpp)
+    target_include_directories(cpu_${program} PRIVATE ..)
+    target_link_libraries(cpu_${program} PRIVATE nnlayers::nnlayers nnlayers_doctest ${CMAKE_DL_LIBS})
+  endforeach()
   add_test(NAME "cpu: warm calls and evaluators use no heap" COMMAND cpu_counts)
+  add_test(NAME "cpu: threads survive a fork and a refusal" COMMAND cpu_threads)
 endif()
 
 if(TARGET nnlayers_cpu_avx512 AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION)

@@ -365,6 +365,23 @@ DEVICE_TEST("users' functors, broadcasts, overlaps and other devices") {
   CHECK(values_of(x) == Values{-25, 0, 625, 0});
 }
 
+DEVICE_TEST("a product with a million terms in each sum does not drift") {
+  constexpr Index depth = 1'000'000;
+  const auto shares = nn::upload<1, float>(device, Values(3 * depth, 1e-6F));
+  const auto values = nn::upload<1, float>(device, Values(3 * depth, 0.7F));
+  for (const Index rows : {1, 3}) {
+    for (const Index columns : {1, 3}) {
+      const auto a = nn::dynamic_view(device, shares.data(), rows, depth, depth);
+      const Values want(rows * columns, double{1e-6F} * 0.7F * depth);
+      INFO(rows, " x ", columns);
+      for (const auto& b : {nn::dynamic_view(device, values.data(), depth, columns, columns, 1),
+                            nn::dynamic_view(device, values.data(), depth, columns, 1, depth)}) {
+        CHECK(relative_error(values_of(nn::matmul(a, b)), want) <= full_accuracy<float>);
+      }
+    }
+  }
+}
+
 DEVICE_TEST("a mistake in an operation's sizes is an error that names them, and changes nothing") {
   auto x = nn::upload<3, float>(device, Values{1, 2, 3, 4, 5, 6});
   const auto repeated = nn::dynamic_view(device, x.data(), 2, 3, 0);

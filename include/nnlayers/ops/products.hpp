@@ -38,10 +38,14 @@ template <class Device, class T, class R>
 void multiply_into_rows(const Device& device, Strided<const T> a, Strided<const T> b, Matrix<R> y) {
   using Linear = Kernels<Device>;
   const auto rows = [&](Strided<const T> x) { return RowsOfReals<R>(device, x); };
-  if (b.transposed().is_row_major() && (a.is_row_major() || !b.is_row_major())) {
+  // Only the weight gradient, and the dot products with a vector, add this many terms without drifting.
+  constexpr Index long_sum = 16384;
+  const bool is_forward = b.transposed().is_row_major() && (a.is_row_major() || !b.is_row_major());
+  const bool would_drift = a.columns > long_sum && !(is_forward && (a.rows == 1 || b.columns == 1));
+  if (is_forward && !would_drift) {
     Linear::template linear_forward<Identity, R>(device, rows(a).matrix(), rows(b.transposed()).matrix(),
                                                  nullptr, y, Write::overwrite);
-  } else if (!a.is_row_major() && a.transposed().is_row_major()) {
+  } else if (would_drift || (!a.is_row_major() && a.transposed().is_row_major())) {
     Linear::template linear_weight_gradient<R>(device, rows(a.transposed()).matrix(), rows(b).matrix(), y,
                                                nullptr, Write::overwrite);
   } else {

@@ -57,7 +57,10 @@ template <class Math, int Columns, class R = typename Math::Word>
     for (int row = 0; row < tile_rows; ++row)
       a[row] = p.a.data + (first + smaller(row, rows - 1)) * p.a.row_step;
     V totals = bias;
+    V earlier(R(0));
     for (Index k = 0; k < p.depth; k += run_depth * lanes<R>) {
+      // Adding a thousand runs in turn would round too often.
+      if (k % (32 * run_depth * lanes<R>) == 0) earlier += std::exchange(totals, V(R(0)));
       V sums[lanes<R>];
       NNL_UNROLL
       for (V& sum : sums) sum = V(R(0));
@@ -74,6 +77,7 @@ template <class Math, int Columns, class R = typename Math::Word>
       });
       totals += sums_of_lanes<R>(sums);
     }
+    totals += earlier;
     if (p.write == Write::overwrite && rows == tile_rows) {
       const auto found = native(totals);
       R* c = &p.c(first, column);

@@ -55,8 +55,11 @@ MemoryStatistics Pool::statistics() const {
 
 void Pool::set_limit(std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
+  if (statistics_.bytes_held > bytes) {
+    detail::require(!source_->recording(), "set_limit", "cannot free memory while a graph is being captured");
+    release_if(is_releasable);
+  }
   limit_ = bytes;
-  if (statistics_.bytes_held > limit_) release_if(is_releasable);
 }
 
 void Pool::trim() {

@@ -19,16 +19,23 @@ struct StoreSum {
 constexpr Index short_column = 16;
 // Rounding errors grow with the rows that one thread adds.
 constexpr Index long_column = 512;
+constexpr int most_across_bits = 5;
 
-// Wide strips, and enough bands to fill the card twice.
+// Enough to fill the card twice.
+template <class R>
+Index wanted_bands(const Card& card, Matrix<const R> x) {
+  const Index strips = ceil_div(ceil_div(x.columns, run_length(x)), Index{1} << most_across_bits);
+  return std::max<Index>(1, 2 * card.multiprocessors / strips);
+}
+
 template <class R>
 ColumnSumShape many_bands(const Card& card, Matrix<const R> x) {
   constexpr int threads = 1024;
   constexpr Index most_bands = 65535;
   const Index runs = ceil_div(x.columns, run_length(x));
-  const int across_bits = std::min(ceil_log2(runs), 5);
+  const int across_bits = std::min(ceil_log2(runs), most_across_bits);
   const Index down = threads >> across_bits;
-  const Index bands = std::max<Index>(1, 2 * card.multiprocessors / ceil_div(runs, Index{1} << across_bits));
+  const Index bands = wanted_bands(card, x);
   const Index band_rows = std::clamp(round_up(ceil_div(x.rows, bands), down), 4 * down, long_column * down);
   return {across_bits, threads, std::max(band_rows, ceil_div(x.rows, most_bands))};
 }
@@ -51,7 +58,9 @@ void sum_columns(const Cuda& device, Matrix<const R> x, R* sums, Write write) {
   if (rows_each(single) <= short_column || x.rows <= banded.band_rows)
     return launch_column_sums(device, x, single, store);
   const Index bands = ceil_div(x.rows, banded.band_rows);
-  const Allocation scratch = device.pool().scratch(sizeof(R) * static_cast<std::size_t>(bands * x.columns));
+  // Fewer rows may make more bands, and must not need more memory than was reserved.
+  const Index room = std::max(bands, wanted_bands(card, x)) * x.columns;
+  const Allocation scratch = device.pool().scratch(sizeof(R) * static_cast<std::size_t>(room));
   const Matrix<R> partial{scratch.as<R>(), bands, x.columns};
   launch_column_sums(device, x, banded, StoreSum<R>{partial, Write::overwrite});
   launch_column_sums<false, R>(device, partial, one_band<R>(card.multiprocessors, partial), store);

@@ -39,6 +39,12 @@ std::optional<unsigned long long> capture_of(cudaStream_t stream) {
   return status == cudaStreamCaptureStatusActive ? std::optional(id) : std::nullopt;
 }
 
+// A graph cannot depend on work outside it, nor that on the graph; whoever replays it orders the two.
+bool is_outside_capture(cudaStream_t owner, cudaStream_t user) {
+  const std::optional<unsigned long long> capture = capture_of(user);
+  return capture && capture != capture_of(owner);
+}
+
 }  // namespace
 
 void check(cudaError_t status, std::string_view operation) {
@@ -139,9 +145,7 @@ void SharedUse::begin(CudaContext& user, CudaContext& owner, const char* operati
   card_ = user.card().index;
   require(card_ == owner.card().index, operation, "a batch on card ", owner.card().index,
           " cannot be used on card ", card_);
-  if (user.stream() == owner.stream()) return;
-  // A graph cannot depend on work outside it; whoever replays it orders that.
-  if (user.capturing() && capture_of(user.stream()) != capture_of(owner.stream())) return;
+  if (user.stream() == owner.stream() || is_outside_capture(owner.stream(), user.stream())) return;
   const CurrentCard current(card_);
   user_ = user.stream();
   owner_ = owner.stream();
@@ -154,6 +158,7 @@ void SharedUse::begin(CudaContext& user, CudaContext& owner, const char* operati
 void SharedUse::end() noexcept {
   const CurrentCard current(card_);
   const OwnedEvent event(event_);
+  if (is_outside_capture(owner_, user_)) return;  // another batch has brought the user into one
   if (cudaEventRecord(event_, user_) == cudaSuccess) cudaStreamWaitEvent(owner_, event_);
 }
 

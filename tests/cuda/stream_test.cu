@@ -148,6 +148,64 @@ GPU_TEST("a capture keeps the order of several calls on a side stream") {
   CHECK(values_of(y) == Values(1000, 5));
 }
 
+GPU_TEST("a network on a side stream joins a capture of its 16-bit batches' stream") {
+  const nn::Cuda device, side, loader;
+  Job job(side, 300), plain(side, 300);
+  const auto x = nn::convert<nn::f16>(job.x, device), t = nn::convert<nn::f16>(job.t, device);
+  const auto loaded = nn::convert<nn::f16>(job.x, loader);
+  auto y = nn::zeros<3, nn::f16>(device, 300), want = nn::zeros<3, nn::f16>(device, 300);
+  for (Job* each : {&job, &plain}) each->trainer.step(x, t);
+  job.net.predict(loaded, y);
+  const Graph step(device, [&] { job.trainer.step(x, t); });
+  const Graph predict(device, [&] {
+    job.net.predict(loaded, y);
+    CHECK_FALSE(loader.context().capturing());
+  });
+  side.pool().trim();
+  step.replay();
+  predict.replay();
+  plain.trainer.step(x, t);
+  plain.net.predict(loaded, want);
+  CHECK(values_of(y) == values_of(want));
+}
+
+GPU_TEST("a capture refuses a result on a side stream, and a limit that would free memory") {
+  const nn::Cuda device, side;
+  Job job(side, 300);
+  auto x = nn::convert<float>(job.x, device);
+  const auto refuses = [&](auto call) {
+    call();
+    const Graph graph(device, [&] {
+      nn::fill(x, 1);
+      CHECK(mentions(error_of(call), {"captured"}));
+    });
+  };
+  refuses([&] { (void)nn::add(x, x, side); });
+  refuses([&] { (void)job.net(x); });
+  refuses([&] { device.pool().set_limit(0); });
+}
+
+GPU_TEST("reserve covers fewer rows whose column sums take more bands") {
+  const nn::Cuda device;
+  auto net = nn::build<nn::Sequential<nn::LayerNorm<64>, nn::Linear<64, 10>>>(device);
+  nn::Trainer trainer(net, nn::Mse{}, nn::Sgd{});
+  const auto x = nn::zeros<64>(device, 70000);
+  const auto t = nn::zeros<10>(device, 70000);
+  trainer.reserve(70000);
+  const auto before = device.pool().statistics().allocations;
+  for (Index rows = 70000; rows > 0; rows -= 1488) trainer.step(x.slice(0, rows), t.slice(0, rows));
+  CHECK(device.pool().statistics().allocations == before);
+}
+
+GPU_TEST("a graph can capture a copy between rows that overlap") {
+  const nn::Cuda device;
+  auto x = nn::upload<1, float>(device, Values{1, 2, 3, 4});
+  const auto shift = [&] { nn::copy(x.slice(1, 3), x.slice(0, 3)); };
+  shift();
+  Graph(device, shift).replay();
+  CHECK(values_of(x) == Values{1, 1, 1, 2});
+}
+
 GPU_TEST("host threads that share a device each get their own results") {
   const nn::Cuda device;
   const Values alone = Job(device, 3000).after_steps(20);

@@ -61,6 +61,13 @@ auto share(const Device& device, const char* operation, const Batches&... batche
   return Guards{{Kernels<Device>::share(device, batches.device(), operation)...}};
 }
 
+// Call it before making a result on `device`. If the batches' stream is being captured, the device's then is
+// too, and so its pool refuses the result.
+template <class Device, class... Batches>
+void join_capture(const Device& device, const char* operation, const Batches&... batches) {
+  [[maybe_unused]] const auto shared = share(device, operation, batches...);
+}
+
 }  // namespace detail
 
 // Copies a contiguous host range into a new batch, converting to T if one is named.

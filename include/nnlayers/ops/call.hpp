@@ -89,6 +89,7 @@ class Call {
 
   template <class Out, int Width, class Compute>
   auto deliver(const Layout& size, const Compute& compute, const Device& device) const {
+    std::apply([&](const auto&... x) { join_capture(device, name_, x...); }, operands_);
     auto y = [&] {
       if constexpr (Width == run_time_width) {
         return DynamicBatch<Out, Device>(device, size.rows, size.columns);

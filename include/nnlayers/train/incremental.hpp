@@ -49,6 +49,7 @@ class Incremental {
 
   template <Rows X>
   [[nodiscard]] Sums sums(const X& x) const {
+    if constexpr (has_width<X, Model::inputs>) detail::join_capture(parts("sums").device, "sums", x);
     Sums made(parts("sums").device, x.rows());
     reset(x, made);
     return made;
@@ -89,6 +90,7 @@ class Incremental {
 
   template <Rows S>
   [[nodiscard]] typename Net::Output operator()(const S& sums) const {
+    if constexpr (has_width<S, width>) detail::join_capture(parts("predict").device, "predict", sums);
     typename Net::Output y(parts("predict").device, sums.rows());
     predict(sums, y);
     return y;

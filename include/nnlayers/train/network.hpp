@@ -112,20 +112,26 @@ class Network {
   void predict(const X& x, Y&& y) const {
     if constexpr (!is_input<X> || !is_output<Y>) {
       return;
-    } else if constexpr (Half<ValueOf<Y>>) {
-      auto wide = detail::wide_batch_like(state("predict").device, y);
-      predict(x, wide);
-      convert<ValueOf<Y>>(wide, y, device());
+    } else if constexpr (Half<ValueOf<X>> || Half<ValueOf<Y>>) {
+      const Device& own = state("predict").device;
+      [[maybe_unused]] const auto shared = detail::share(own, "predict", x, y);
+      if constexpr (Half<ValueOf<Y>>) {
+        auto wide = detail::wide_batch_like(own, y);
+        predict(x, wide);
+        convert<ValueOf<Y>>(wide, y, own);
+      } else {
+        predict(detail::widened(own, x), y);
+      }
     } else {
-      const auto& inputs = detail::widened(state("predict").device, x);
       [[maybe_unused]] const auto shared =
-          detail::check_and_share_pass(state("predict").device, "predict", inputs, y);
-      if (x.rows() > 0) state_->plan.predict(detail::read(inputs), y.matrix());
+          detail::check_and_share_pass(state("predict").device, "predict", x, y);
+      if (x.rows() > 0) state_->plan.predict(detail::read(x), y.matrix());
     }
   }
 
   template <Rows X>
   [[nodiscard]] Output operator()(const X& x) const {
+    if constexpr (is_input<X>) detail::join_capture(device(), "predict", x);
     Output y(device(), x.rows());
     if constexpr (is_input<X>) predict(x, y);
     return y;
@@ -160,16 +166,12 @@ class Network {
   // Given dy, the gradient at a pass's output: adds to `gradients()` and returns the gradient at its input.
   template <Rows Dy>
   InputGradient backward(const Pass& pass, const Dy& dy) {
-    InputGradient dx(device(), dy.rows());
-    propagate("backward", pass, dy, dx.matrix(), state_->gradients.data());
-    return dx;
+    return propagate_to_input("backward", pass, dy, state("backward").gradients.data());
   }
 
   template <Rows Dy>
   [[nodiscard]] InputGradient input_gradient(const Pass& pass, const Dy& dy) const {
-    InputGradient dx(device(), dy.rows());
-    propagate("input_gradient", pass, dy, dx.matrix(), nullptr);
-    return dx;
+    return propagate_to_input("input_gradient", pass, dy, nullptr);
   }
 
   template <Rows Dy>
@@ -220,6 +222,15 @@ class Network {
   bool is_followed() const { return has_trainer() || state_->has_evaluator; }
 
   template <Rows Dy>
+  InputGradient propagate_to_input(const char* operation, const Pass& pass, const Dy& dy,
+                                   value_type* gradients) const {
+    if constexpr (is_output<Dy>) detail::join_capture(state(operation).device, operation, dy);
+    InputGradient dx(device(), dy.rows());
+    propagate(operation, pass, dy, dx.matrix(), gradients);
+    return dx;
+  }
+
+  template <Rows Dy>
   void propagate(const char* operation, const Pass& pass, const Dy& dy, detail::Matrix<value_type> dx,
                  value_type* gradients) const {
     if constexpr (is_output<Dy>) {
@@ -228,8 +239,8 @@ class Network {
       detail::require(pass.version_ == state_->version, operation,
                       "the parameters have changed since the pass was made; call forward again");
       detail::require_same_rows(operation, "the pass", pass.input_.rows(), "the gradient", dy.rows());
+      [[maybe_unused]] const auto shared = detail::share(state_->device, operation, pass.input_, dy);
       const auto& slopes = detail::widened(device(), dy);
-      [[maybe_unused]] const auto shared = detail::share(state_->device, operation, pass.input_, slopes);
       if (dy.rows() == 0) return;
       state_->plan.backward(pass.saved_, pass.input_.matrix(), pass.output_.matrix(), detail::read(slopes),
                             dx, gradients);

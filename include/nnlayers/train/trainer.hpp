@@ -46,13 +46,13 @@ class Trainer {
   // Never waits for the device.
   template <Rows X, Rows Targets>
   void step(const X& x, const Targets& targets) {
-    if constexpr (accepts<X, Targets>() && has_narrow<X, Targets>) {
-      step(detail::widened(device(), x), detail::widened(device(), targets));
-    } else if constexpr (accepts<X, Targets>()) {
+    if constexpr (accepts<X, Targets>()) {
       [[maybe_unused]] const auto shared = check_and_share("step", x, targets);
       if (x.rows() == 0) return;
-      if (accumulation_.is_active()) return accumulate(detail::read(x), detail::read(targets));
-      optimizer_.counted([&] { train(detail::read(x), detail::read(targets)); });
+      const auto& inputs = detail::widened(device(), x);
+      const auto& wanted = detail::widened(device(), targets);
+      if (accumulation_.is_active()) return accumulate(detail::read(inputs), detail::read(wanted));
+      optimizer_.counted([&] { train(detail::read(inputs), detail::read(wanted)); });
     }
   }
 
@@ -65,12 +65,12 @@ class Trainer {
     } else if constexpr (detail::is_streamed<X, Device>) {
       if (x.rows() > 0 || targets.rows() > 0) check_data("evaluate", x, targets);
       if (x.rows() > 0) result.mean = evaluate_in_pieces(x, targets);
-    } else if constexpr (has_narrow<X, Targets>) {
-      result.mean = evaluate(detail::widened(device(), x), detail::widened(device(), targets));
     } else {
       [[maybe_unused]] const auto shared = check_and_share("evaluate", x, targets);
       if (x.rows() == 0) return result.mean;
-      optimizer_.network_->plan.evaluate(loss_, detail::read(x), detail::read(targets), batch_loss_.data());
+      optimizer_.network_->plan.evaluate(loss_, detail::read(detail::widened(device(), x)),
+                                         detail::read(detail::widened(device(), targets)),
+                                         batch_loss_.data());
       detail::Kernels<Device>::download(device(), &result, detail::read(batch_loss_));
     }
     return result.mean;

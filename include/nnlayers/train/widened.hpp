@@ -12,7 +12,8 @@ namespace nnlayers::detail {
 template <class X, class R>
 using Accepted = std::conditional_t<Half<ValueOf<X>> && std::is_same_v<R, f32>, ValueOf<X>, R>;
 
-// From the scratch memory of the device that does the work, so that a graph can capture the call.
+// From the scratch memory of the device that does the work, so that a graph can capture the call. Share the
+// caller's batches first, which tells that device of a capture on their stream.
 template <Rows X>
 Batch<f32, width_of<X>, DeviceOf<X>> wide_batch_like(const DeviceOf<X>& device, const X& x) {
   const ScratchOnly scratch_only;

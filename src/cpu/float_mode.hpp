@@ -22,7 +22,9 @@ class FloatMode {
   using Bits = std::uint32_t;
   static constexpr Bits ours = 0x9fc0;  // MXCSR: flush to zero, all traps masked, denormals are zero
   [[gnu::always_inline]] static Bits read() { return _mm_getcsr(); }
-  [[gnu::always_inline]] static void write(Bits mode) { asm volatile("ldmxcsr %0" : : "m"(mode) : "memory"); }
+  [[gnu::always_inline]] static void write(const Bits& mode) {
+    asm volatile("ldmxcsr %0" : : "m"(mode) : "memory");
+  }
 #else
   using Bits = std::uint64_t;
   static constexpr Bits ours = Bits{1} << 24;  // FPCR: flush to zero

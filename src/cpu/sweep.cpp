@@ -151,7 +151,7 @@ class Pieces {
     } else if (buffers_ == 0) {
       // Enough pieces that the threads' shares differ little.
       size = std::clamp(all.size() / (16 * threads) / line * line, piece_size, large_piece_size);
-    } else if (buffers_ > 0 && !crosses) {
+    } else if (!crosses) {
       size = static_cast<Index>(std::bit_floor(staging_bytes / sizeof(R) / buffers_));
     }
     const Index tall = crosses ? std::min(all.rows, square_side) : 1;

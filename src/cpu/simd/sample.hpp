@@ -95,15 +95,12 @@ template <class Math, int Vectors, class Inputs, class R = typename Math::Word>
   Tile<Math, 1, Vectors> sums;
   sums.start(layer.bias ? layer.bias + column : nullptr,
              part_of<R>(layer.outputs - column - (Vectors - 1) * lanes<R>));
-  // y holds the total of the earlier runs, since the registers would not.
-  for (Index first = 0;; first += run_depth) {
-    inputs.add_run(sums, weights, first, smaller(run_depth, inputs.count - first));
-    if (first > 0) [[unlikely]]
-      sums.for_each({}, [&](Vector<R>& sum, int, int i, auto) { sum += load(y + i); });
-    if (first + run_depth >= inputs.count) [[likely]]
-      break;
-    sums.store_row(y);
+  inputs.add_run(sums, weights, 0, smaller(run_depth, inputs.count));
+  for (Index first = run_depth; first < inputs.count; first += run_depth) [[unlikely]] {
+    sums.store_row(y);  // the registers would not hold the total so far too
     sums.start(nullptr, {});
+    inputs.add_run(sums, weights, first, smaller(run_depth, inputs.count - first));
+    sums.for_each({}, [&](Vector<R>& sum, int, int i, auto) { sum += load(y + i); });
   }
   activate_and_store(layer, sums, y);
 }

@@ -35,38 +35,66 @@ Source<R> block_of(Matrix<const R> x, Range rows) {
   return {rows_of(x, rows), x.stride == x.columns && (x.rows - rows.end()) * x.columns >= line};
 }
 
-// Each task owns some outputs, and sums all rows straight into them. The product reads dy down its columns,
-// and rows that lie far apart would evict one another from the cache, so those are copied a piece at a time.
+// The weight gradient of one block of rows. The product reads dy down its columns, which no prefetcher
+// follows and which evicts rows that lie far apart. So long rows are copied first, a piece at a time.
+template <class R>
+class BlockGradient {
+ public:
+  BlockGradient(const Arithmetic<R>& math, Matrix<const R> dy, Matrix<const R> x)
+      : dense_(math),
+        dy_(dy),
+        x_(x),
+        copies_(x.columns > 0 && !streams() && dy.stride >= (x.columns >= line ? long_stride : far_stride)) {}
+
+  Index rows_at_once() const { return streams() ? followed_rows : block_rows; }
+  Index room_size() const { return copies_ ? std::min(dy_.rows, block_rows) * stride() : 0; }
+
+  void operator()(Range rows, Range outputs, R* room, Matrix<R> dweight, R* dbias, Write write) const {
+    outputs.in_pieces(copies_ ? copied_outputs : outputs.count, [&](Range some) {
+      Source<R> piece{columns_of(rows_of(dy_, rows), some), block_of(dy_, rows).padded};
+      if (copies_) {
+        const Matrix<R> copy{room, rows.count, some.count, stride()};
+        copy_rows(bytes_of(copy), bytes_of(piece));
+        piece = {copy};
+      }
+      dense_.weight_gradient(piece, block_of(x_, rows), rows_of(dweight, some), offset(dbias, some.first),
+                             write);
+    });
+  }
+
+ private:
+  static constexpr Index long_stride = 512;
+  static constexpr Index far_stride = 4096;  // repays a copy even for a few inputs
+  static constexpr Index copied_outputs = 384;
+  static constexpr Index followed_rows = 8;
+
+  static Index stride() { return padded_stride(copied_outputs); }
+
+  // One input uses each element once, which repays no copy. It reads as many rows as a prefetcher follows.
+  bool streams() const {
+    constexpr Index most_pieces = RowSums<R>::short_rows / block_rows;
+    return x_.columns == 1 && dy_.stride >= far_stride && dy_.rows <= most_pieces * followed_rows;
+  }
+
+  Dense<R> dense_;
+  Matrix<const R> dy_;
+  Matrix<const R> x_;
+  bool copies_;
+};
+
+// Each task owns some outputs, and sums all rows straight into them.
 template <class R>
 void weight_gradient_by_outputs(DeviceState& state, Matrix<const R> dy, Matrix<const R> x, Matrix<R> dweight,
                                 R* dbias, Write write) {
-  constexpr Index far_stride = 4096;
-  constexpr Index copied_outputs = 512;
-  const bool far = dweight.data != nullptr && dy.stride >= far_stride;
-  // One input uses each element once, which repays no copy. It reads as many rows as a prefetcher follows.
-  constexpr Index followed_rows = 8;
-  constexpr Index most_pieces = RowSums<R>::short_rows / block_rows;
-  const bool streams = far && x.columns == 1 && dy.rows <= most_pieces * followed_rows;
-  const bool copies = far && !streams;
-  const Index stride = padded_stride(copied_outputs);
-  const Index room = copies ? std::min(dy.rows, block_rows) * stride : 0;
+  const BlockGradient<R> add_block(state.arithmetic<R>(), dy, x);
   const Split split =
       state.workers.split(dense_work(dy.rows, x.columns, dy.columns), ceil_div(dy.columns, line));
-  const Allocation scratch = state.scratch<R>(split.tasks * room);
-  const Dense<R> dense(state.arithmetic<R>());
+  const Allocation scratch = state.scratch<R>(split.tasks * add_block.room_size());
   state.workers.run(split, [&](Task task) {
-    task.share(dy.columns, line).in_pieces(copies ? copied_outputs : dy.columns, [&](Range outputs) {
-      Range{0, dy.rows}.in_pieces(streams ? followed_rows : block_rows, [&](Range rows) {
-        Matrix<const R> piece = columns_of(rows_of(dy, rows), outputs);
-        const bool is_padded = block_of(dy, rows).padded && !copies;
-        if (copies) {
-          const Matrix<R> copy{scratch.as<R>() + task.index * room, rows.count, outputs.count, stride};
-          copy_rows(bytes_of(copy), bytes_of(piece));
-          piece = copy;
-        }
-        dense.weight_gradient({piece, is_padded}, block_of(x, rows), rows_of(dweight, outputs),
-                              offset(dbias, outputs.first), rows.first == 0 ? write : Write::add);
-      });
+    R* const room = offset(scratch.as<R>(), task.index * add_block.room_size());
+    Range{0, dy.rows}.in_pieces(add_block.rows_at_once(), [&](Range rows) {
+      add_block(rows, task.share(dy.columns, line), room, dweight, dbias,
+                rows.first == 0 ? write : Write::add);
     });
   });
 }
@@ -137,17 +165,18 @@ void Operations<R>::linear_weight_gradient(const Cpu& device, Matrix<const R> dy
     weight_gradient_by_outputs(state, dy, x, dweight, dbias, write);
   } else {
     const Arithmetic<R>& math = state.arithmetic<R>();
-    const Dense<R> dense(math);
+    const BlockGradient<R> add_block(math, dy, x);
     const Split split = state.workers.split(dense_work(dy.rows, x.columns, outputs), dy.rows / block_rows);
     const Index bias_at = outputs * x.columns;
     const Index size = bias_at + (dbias ? outputs : 0);
-    const Allocation scratch = state.scratch<R>(RowSums<R>::memory_size(size, dy.rows, split.tasks));
-    const RowSums<R> sums(scratch.as<R>(), size, dy.rows, split.tasks);
+    const Index rooms = split.tasks * add_block.room_size();
+    const Allocation scratch = state.scratch<R>(rooms + RowSums<R>::memory_size(size, dy.rows, split.tasks));
+    const RowSums<R> sums(scratch.as<R>() + rooms, size, dy.rows, split.tasks);
     state.workers.run(split, [&](Task task) {
+      R* const room = scratch.as<R>() + task.index * add_block.room_size();
       sums.add(task, task.share(dy.rows, 1), [&](Range rows, R* partial, Write how) {
-        dense.weight_gradient(block_of(dy, rows), block_of(x, rows),
-                              {dweight.data ? partial : nullptr, outputs, x.columns},
-                              dbias ? partial + bias_at : nullptr, how);
+        add_block(rows, {0, outputs}, room, {dweight.data ? partial : nullptr, outputs, x.columns},
+                  dbias ? partial + bias_at : nullptr, how);
       });
     });
     const FloatMode mode;

@@ -59,7 +59,8 @@ def main() -> None:
     torch.manual_seed(options.seed)
     torch.set_flush_denormal(True)
 
-    picture = Image.open(options.picture).convert("RGB")
+    layer = Image.open(options.picture).convert("RGBA")
+    picture = Image.alpha_composite(Image.new("RGBA", layer.size, "white"), layer).convert("RGB")
     levels = torch.tensor(np.asarray(picture).reshape(-1, 3), dtype=torch.float32)
     fitted = fit(encoded_positions(*picture.size), levels / 255, options.epochs)
     error = ((255 * fitted).clamp(0, 255).round() - levels).square().mean().item()

@@ -64,10 +64,17 @@ struct OptionalThreads : Eigen::StlThreadEnvironment {
     std::jthread thread;
   };
 
+  std::atomic<int>* running = nullptr;
+
   // NOLINTNEXTLINE(readability-identifier-naming): Eigen's name
-  static EnvThread* CreateThread(std::function<void()> work) {
+  EnvThread* CreateThread(std::function<void()> work) const {
     try {
-      return new EnvThread{std::jthread(std::move(work))};
+      auto* made = new EnvThread{std::jthread([work = std::move(work), running = running] {
+        work();
+        --*running;
+      })};
+      ++*running;
+      return made;
     } catch (const std::system_error&) {
       return new EnvThread;
     }
@@ -78,10 +85,16 @@ struct OptionalThreads : Eigen::StlThreadEnvironment {
 
 class Workers::Team {
  public:
-  explicit Team(int threads) : seats_(threads), pool_(threads - 1, /*allow_spinning=*/false) {}
+  explicit Team(int threads)
+      : seats_(threads), pool_(threads - 1, /*allow_spinning=*/false, {{}, &running_}) {}
   ~Team() {
     closing_ = true;
-    pool_.Cancel();  // or it would wait for the threads that never started
+    // The pool's own end would wait for threads that never started. One that is falling asleep can miss a
+    // call.
+    do {
+      pool_.Cancel();
+      std::this_thread::yield();
+    } while (running_ > 0);
   }
 
   // A forked child has the pool, but none of its threads.
@@ -160,6 +173,7 @@ class Workers::Team {
   Job job_{};
   Clock::time_point last_finish_;
   std::atomic<bool> closing_ = false;
+  std::atomic<int> running_ = 0;
   std::vector<Seat> seats_;
   Eigen::ThreadPoolTempl<OptionalThreads> pool_;  // last, so that its threads are joined first
 };

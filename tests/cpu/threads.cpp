@@ -61,6 +61,15 @@ TEST_CASE("a forked child starts threads of its own, and can destroy its parent'
   }
 }
 
+TEST_CASE("a device can end just as its threads fall asleep") {
+  CHECK(holds_in_child([] {
+    threads_left = 1 << 20;
+    for (int round = 0; round < 2000; ++round)
+      nn::build<nn::Linear<64, 64>>(nn::Cpu({.threads = 4})).reserve(4096);
+    return threads_left == (1 << 20) - 3 * 2000;
+  }));
+}
+
 TEST_CASE("a device works with the threads that the system grants") {
   for (const int granted : {0, 1, 2}) {
     CHECK(holds_in_child([&] {

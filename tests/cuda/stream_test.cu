@@ -151,7 +151,8 @@ GPU_TEST("a capture keeps the order of several calls on a side stream") {
 GPU_TEST("a network on a side stream joins a capture of its 16-bit batches' stream") {
   const nn::Cuda device, side, loader;
   Job job(side, 300), plain(side, 300);
-  const auto x = nn::convert<nn::f16>(job.x, device), t = nn::convert<nn::f16>(job.t, device);
+  const auto x = nn::convert<nn::f16>(job.x, device);
+  const auto t = nn::convert<nn::f16>(job.t, device);
   const auto loaded = nn::convert<nn::f16>(job.x, loader);
   auto y = nn::zeros<3, nn::f16>(device, 300), want = nn::zeros<3, nn::f16>(device, 300);
   for (Job* each : {&job, &plain}) each->trainer.step(x, t);

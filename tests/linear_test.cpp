@@ -48,7 +48,29 @@ void check_products(const Device& device, std::initializer_list<Index> row_count
   }
 }
 
+// A GPU has kernels of their own for these.
+template <class Device>
+void check_tall_products(const Device& device) {
+  constexpr Index rows = 70001;
+  check_products<float, 72, 5>(device, {rows});
+  check_products<float, 30, 72>(device, {rows});
+  check_products<float, 64, 64>(device, {rows});
+  check_products<float, 130, 31>(device, {rows});
+  // A weight gradient, with its bias gradient, is tall when a layer has very many outputs.
+  check_products<float, 20, rows>(device, {40});
+
+  Values x(2 * rows, 1), want(2 * rows, 3);
+  x.back() = infinity;
+  want[2 * rows - 2] = infinity;
+  want.back() = -infinity;
+  auto y = nn::zeros<2>(device, rows);
+  nn::linear_forward(nn::upload<2, float>(device, x), nn::upload<2, float>(device, Values{1, 2, 4, -1}), y);
+  CHECK((values_of(y) == want));
+}
+
 }  // namespace
+
+RUN_ON_GPU("products of very many short rows match f64", check_tall_products)
 
 DEVICE_TEST("Linear 500 to 600 on 400 rows is within 2e-4 of f64") {
   check_all_below(product_errors<float, 500, 600>(device, 400, 0, absolute_error), 2e-4);
@@ -76,7 +98,7 @@ DEVICE_TEST("sums over a million positive rows do not drift") {
 DEVICE_TEST("the products add to strided outputs when asked, and touch nothing beside them") {
   constexpr int in = 37;
   constexpr int out = 20;
-  for (const Index rows : {0, 5, 3000}) {
+  for (const Index rows : {0, 5, 3000, 70001}) {
     CAPTURE(rows);
     const Values x = uniform_values(rows * in, 1);
     const Values dy = uniform_values(rows * out, 2);

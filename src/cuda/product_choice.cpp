@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tuple>
 
 #include <nnlayers/cuda/linear.hpp>
 
@@ -32,9 +33,10 @@ struct Costs {
 constexpr Costs staged_costs{32, 1200, 0.027, 3.3, 0.044, 470, 0.095};
 constexpr Costs direct_costs{16, 760, 0.48, 1.1, 0.077, 560, 0.063};
 
+double real(Index count) { return static_cast<double>(count); }
+
 double estimate(const Card& card, ProductSize size, const TileOption& tile, const ProductChoice& choice) {
-  const auto real = [](Index count) { return static_cast<double>(count); };
-  const Costs& costs = tile.is_direct ? direct_costs : staged_costs;
+  const Costs& costs = tile.kind == TileKind::direct ? direct_costs : staged_costs;
   const Index blocks = ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns) * choice.splits;
   const Index steps = ceil_div(size.depth, costs.step_depth * choice.splits);
   const Index lines = std::min<Index>(size.rows, tile.rows) + std::min<Index>(size.columns, tile.columns);
@@ -51,6 +53,20 @@ double estimate(const Card& card, ProductSize size, const TileOption& tile, cons
          (choice.splits > 1 ? adding : 0);
 }
 
+bool fits_tall(const Card& card, ProductSize size, const TileOption& tile) {
+  constexpr int most_strips = 8;  // each reads the whole left operand
+  return size.depth > 0 && size.columns <= most_strips * tile.columns &&
+         tile.shared_bytes(1, size.depth) <= card.shared_bytes;
+}
+
+// Fitted likewise, to some 200 products of 2,000 rows or more. The tensor cores wait on memory here.
+double estimate_tall(const Card& card, ProductSize size, const TileOption& tile) {
+  const double steps = real(ceil_div(size.depth, staged_costs.step_depth));
+  const double loading_strip = 380 + 11.6 * steps * tile.columns;
+  const double band = 1350 * steps + 0.008 * tile.rows * real(std::min<Index>(size.columns, tile.columns));
+  return loading_strip + band * real(ceil_div(ceil_div(size.rows, tile.rows), blocks_down(card, size, tile)));
+}
+
 Index most_splits(const Card& card, Index depth) {
   return depth > shortest_to_split ? std::min<Index>(depth / shortest_split, 2 * card.multiprocessors) : 1;
 }
@@ -61,11 +77,19 @@ ProductChoice choose_product(const Card& card, int capability, ProductSize size,
                              std::span<const TileOption> options) {
   ProductChoice best;
   double least = std::numeric_limits<double>::infinity();
+  const auto consider = [&](const ProductChoice& choice, double time) {
+    if (time < least) std::tie(best, least) = std::pair(choice, time);
+  };
   const Index fewest_splits = std::max<Index>(1, ceil_div(size.depth, longest_split));
   const int waves = size.depth > shortest_to_split ? most_waves : 0;
   for (int position = 0; position < std::ssize(options); ++position) {
     const TileOption& tile = options[static_cast<std::size_t>(position)];
-    if (tile.is_direct && capability < 80) continue;
+    if (tile.kind == TileKind::direct && capability < 80) continue;
+    if (tile.kind == TileKind::tall) {
+      if (capability >= 90 && fits_tall(card, size, tile))
+        consider({position}, estimate_tall(card, size, tile));
+      continue;
+    }
     const Index tiles = ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
     for (int wave = 0; wave <= waves; ++wave) {
       const Index filling = Index{wave} * card.multiprocessors / tiles;
@@ -74,10 +98,7 @@ ProductChoice choose_product(const Card& card, int capability, ProductSize size,
       for (int teams = tile.most_teams; teams >= std::max(1, tile.most_teams / 4); teams /= 2) {
         const ProductChoice choice{position, static_cast<int>(std::clamp<Index>(steps, 1, teams)), splits};
         if (choice.teams * tile.team_bytes > card.shared_bytes) continue;
-        if (const double time = estimate(card, size, tile, choice); time < least) {
-          best = choice;
-          least = time;
-        }
+        consider(choice, estimate(card, size, tile, choice));
       }
     }
   }

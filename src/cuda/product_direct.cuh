@@ -16,7 +16,7 @@ struct DirectTile {
   static constexpr int team_threads = warp_size;
   static constexpr int most_teams = 8;
   static constexpr int blocks_per_multiprocessor = Rows * Columns < 1024 ? 2 : 1;
-  static constexpr bool is_direct = true;
+  static constexpr TileKind kind = TileKind::direct;
   template <class R>
   using Memory = SharedSums<R, Rows, Columns>;
 
@@ -30,8 +30,8 @@ struct DirectTile {
       specialise(has_whole_runs(job.left.matrix) && has_whole_runs(job.right.matrix),
                  [&](auto whole) { sum_steps<whole.value>(job, corner, memory[team], team, teams); });
       __syncthreads();
-      finish_tile<DirectTile, ceil_div(Rows * Columns / 4, most_teams * team_threads)>(
-          job, corner, [&](int row, int run) {
+      finish_tile<Rows, Columns, ceil_div(Rows * Columns / 4, most_teams * team_threads)>(
+          job, corner, {}, [&](int row, int run) {
             return Memory<float>::template total<most_teams>(memory, teams, row, run);
           });
     } else {

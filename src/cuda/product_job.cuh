@@ -3,6 +3,7 @@
 #include <nnlayers/cuda/tiles/warp_product.cuh>
 
 #include "epilogue.cuh"
+#include "product_choice.hpp"
 #include "product_operands.cuh"
 
 // What the product kernels share: a block's place in the job, and what becomes of its sums.
@@ -58,20 +59,26 @@ struct ProductJob {
   }
 };
 
-// Applies the epilogue to a block's tile. total(row, run) gives its sums; the run after a row's last starts
+// The threads that finish a tile, and this one's place among them.
+struct Crew {
+  int thread = static_cast<int>(threadIdx.x);
+  int threads = static_cast<int>(blockDim.x);
+};
+
+// Applies the epilogue to a tile. total(row, run) gives its sums; the run after a row's last starts
 // with the sum of that row of the left operand.
-template <class Tile, int Together, Product Kind, class R, class Total>
+template <int Rows, int Columns, int Together, Product Kind, class R, class Total>
 __device__ __forceinline__ void finish_tile(const ProductJob<Kind, R>& job, const TileCorner& corner,
-                                            Total total) {
-  constexpr int runs_per_row = Tile::columns / 4;
-  const int rows = min(narrow(job.left.lines() - corner.row), Tile::rows);
+                                            Crew crew, Total total) {
+  constexpr int runs_per_row = Columns / 4;
+  const int rows = min(narrow(job.left.lines() - corner.row), Rows);
   const int columns = narrow(job.right.lines() - corner.column);
-  const int threads = static_cast<int>(blockDim.x);
+  const int threads = crew.threads;
   Epilogue<R> epilogue = job.epilogue;
   epilogue.result.data += corner.split_offset;
 
 #pragma unroll 1
-  for (int first = static_cast<int>(threadIdx.x); first < rows * runs_per_row; first += Together * threads) {
+  for (int first = crew.thread; first < rows * runs_per_row; first += Together * threads) {
     Place places[Together];
     NNL_UNROLL
     for (int r = 0; r < Together; ++r) {
@@ -100,7 +107,7 @@ __device__ __forceinline__ void finish_tile(const ProductJob<Kind, R>& job, cons
   }
 
   if (Kind == Product::weight_gradient && epilogue.bias_gradient != nullptr && corner.column == 0) {
-    for (int row = static_cast<int>(threadIdx.x); row < rows; row += threads) {
+    for (int row = crew.thread; row < rows; row += threads) {
       finish_bias_gradient(epilogue, corner.split_offset + corner.row + row, total(row, runs_per_row).at[0]);
     }
   }

@@ -6,6 +6,7 @@
 #include "product_choice.hpp"
 #include "product_direct.cuh"
 #include "product_staged.cuh"
+#include "product_tall.cuh"
 
 namespace nnlayers::detail {
 
@@ -21,10 +22,12 @@ using DirectTiles = TypeList<DirectTile<16, 16>, DirectTile<16, 32>, DirectTile<
                              DirectTile<32, 64>, DirectTile<64, 40>, DirectTile<48, 56>>;
 using StagedTiles =
     TypeList<StagedTile<128, 32>, StagedTile<128, 64>, StagedTile<128, 96>, StagedTile<128, 128>>;
+using TallTiles = TypeList<TallTile<16, 4>, TallTile<48, 3>, TallTile<64, 3>>;
 
 template <class R>
-using ProductTiles = std::conditional_t<std::is_same_v<R, f32>, decltype(DirectTiles{} + StagedTiles{}),
-                                        TypeList<StagedTile<64, 32>>>;
+using ProductTiles =
+    std::conditional_t<std::is_same_v<R, f32>, decltype(DirectTiles{} + StagedTiles{} + TallTiles{}),
+                       TypeList<StagedTile<64, 32>>>;
 
 template <Product Kind, class R, class Tiles = ProductTiles<R>>
 struct ProductKernels;
@@ -32,7 +35,7 @@ struct ProductKernels;
 template <Product Kind, class R, class... Tiles>
 struct ProductKernels<Kind, R, TypeList<Tiles...>> {
   static constexpr std::array options{
-      TileOption{Tiles::rows, Tiles::columns, Tiles::is_direct, Tiles::most_teams, Tiles::team_threads,
+      TileOption{Tiles::rows, Tiles::columns, Tiles::kind, Tiles::most_teams, Tiles::team_threads,
                  sizeof(typename Tiles::template Memory<R>), Tiles::blocks_per_multiprocessor}...};
   static inline const std::array kernels{&product_kernel<Tiles, Kind, R>...};
 };
@@ -75,10 +78,12 @@ void launch_product(const Cuda& device, Matrix<const R> left, Matrix<const R> ri
   job.whole_runs = has_whole_runs(job.epilogue);
 
   // Splits go along the grid's long side too, since a billion rows make more than its short sides allow.
-  job.tiles = static_cast<unsigned>(ceil_div(rows, tile.rows) * job.column_tiles);
-  const Grid grid{.blocks = static_cast<unsigned>(job.tiles * splits),
-                  .threads = choice.teams * tile.team_threads,
-                  .shared_bytes = static_cast<std::size_t>(choice.teams * tile.team_bytes)};
+  job.tiles = static_cast<unsigned>(blocks_down(device.context().card(), {rows, columns, 0}, tile) *
+                                    job.column_tiles);
+  const Grid grid{
+      .blocks = static_cast<unsigned>(job.tiles * splits),
+      .threads = choice.teams * tile.team_threads,
+      .shared_bytes = static_cast<std::size_t>(tile.shared_bytes(choice.teams, job.left.depth()))};
   launch(device, Kernels::kernels[static_cast<std::size_t>(choice.tile)], grid, job);
   if (splits == 1) return;
 

@@ -36,6 +36,18 @@ struct Operand {
   __device__ const R* at(Index line, Index term) const {
     return terms_adjacent ? &matrix(line, term) : &matrix(term, line);
   }
+
+  // Asks L2 for a warpgroup's lines. The whole group calls it.
+  __device__ void prefetch(Index first_line) const {
+    constexpr int apart = 128 / sizeof(R);
+    constexpr int across = terms_adjacent ? group_rows : group_rows / apart;
+    const Index line = first_line + thread_in_group() % across * (terms_adjacent ? 1 : apart);
+    if (line >= lines()) return;
+#pragma unroll 1
+    for (int i = thread_in_group() / across; i * (terms_adjacent ? apart : 1) < depth();
+         i += group_threads / across)
+      prefetch_line(at(line, i * (terms_adjacent ? apart : 1)));
+  }
 };
 
 // One thread's share of each step of a tile's operand. `Map` says where its runs start.
@@ -114,6 +126,13 @@ struct LeftMap {
   }
 };
 
+// The column of the right operand that a tile's column stands for.
+template <Order Memory, int Columns>
+__device__ int column_for(int in_tile) {
+  constexpr int quarter = Columns / 4;
+  return Memory == Order::terms_adjacent ? in_tile : in_tile % quarter * 4 + in_tile / quarter;
+}
+
 // The right operand is shared by a team of `Threads`.
 template <Order Memory, int Columns, int Threads>
 struct RightMap {
@@ -122,11 +141,6 @@ struct RightMap {
   static constexpr int total = Columns * step_depth / length;
   static constexpr int count = ceil_div(total, Threads);
   static constexpr int quarter = Columns / 4;
-
-  // The column that a tile's column stands for.
-  __device__ static int column(int in_tile) {
-    return terms_adjacent ? in_tile : in_tile % quarter * 4 + in_tile / quarter;
-  }
 
   __device__ static bool exists(int thread, int run) {
     return (run + 1) * Threads <= total || run * Threads + thread < total;

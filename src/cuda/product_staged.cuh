@@ -2,7 +2,7 @@
 
 #include <cuda/barrier>
 
-#include "product_job.cuh"
+#include "product_sums.cuh"
 
 namespace nnlayers::detail {
 
@@ -20,14 +20,14 @@ struct StagedTile {
   static constexpr int team_threads = Rows / group_rows * group_threads;
   static constexpr int most_teams = 1;
   static constexpr int blocks_per_multiprocessor = Columns <= 32 ? 2 : 1;
-  static constexpr bool is_direct = false;
+  static constexpr TileKind kind = TileKind::staged;
   // One being read, one being filled, and one that a slower warp may still read.
   static constexpr int stages = 3;
 
   template <class R>
   struct Memory {
     union {
-      RightTile<R, Columns, step_slices> right[stages];
+      Step<R, Columns> right[stages];
       SharedSums<R, Rows, Columns> sums;
     };
     cuda::barrier<cuda::thread_scope_block> staged;
@@ -41,7 +41,8 @@ struct StagedTile {
     const TileCorner corner = job.template corner<StagedTile>();
     sum_steps(job, corner, memory);
     __syncthreads();
-    finish_tile<StagedTile, 4>(job, corner, [&](int row, int run) { return memory.sums.run(row, run); });
+    finish_tile<Rows, Columns, 4>(job, corner, {},
+                                  [&](int row, int run) { return memory.sums.run(row, run); });
   }
 
  private:
@@ -73,8 +74,7 @@ struct StagedTile {
     if (step_depth < depth) right.load(right_runs, step_depth);
     auto staged = stage(0, first_right_runs);
 
-    Sums<R, Columns> sums{};
-    R row_sums[2] = {};
+    StepSums<Kind, R, Columns> sums;
     for (int slot = 0, term = 0; term < depth; term += step_depth) {
       const int next_slot = slot + 1 == stages ? 0 : slot + 1;
       const LeftTile<R, step_slices> left_tile = Left::to_tile(left_runs);
@@ -84,28 +84,12 @@ struct StagedTile {
         left.load(left_runs, term + step_depth);
         if (term + 2 * step_depth < depth) right.load(right_runs, term + 2 * step_depth);
       }
-      sums += multiply(left_tile, memory.right[slot]);
-      if (Kind == Product::weight_gradient && corner.column == 0) {
-        NNL_UNROLL
-        for (int half = 0; half < 2; ++half) {
-          const R(&v)[step_slices] = left_tile.at[half];
-          row_sums[half] += ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
-        }
-      }
+      sums.add(left_tile, memory.right[slot], corner);
       slot = next_slot;
     }
 
     __syncthreads();
-    sums.each([&](R sum, int block, int element) {
-      memory.sums.at(Left::row(thread, element / 2), Right::column(sums.column(block, element))) = sum;
-    });
-    if constexpr (Kind == Product::weight_gradient) {
-      NNL_UNROLL
-      for (int half = 0; half < 2; ++half) {
-        const R total = quad_sum(row_sums[half]);
-        if (quad_lane() == 0) memory.sums.at(Left::row(thread, half), Columns) = total;
-      }
-    }
+    sums.store(memory.sums, thread);
   }
 };
 

@@ -44,6 +44,23 @@ void check_activation(const Device& device, const Values& at_extremes) {
   CHECK(std::isnan(extremes.back()));
 }
 
+// Between two Linear layers that pass it through, where a GPU has its own sine and division.
+template <class A, class Device>
+void check_hidden(const Device& device, const Values& x, double (*value)(double), double (*slope)(double)) {
+  using Through = nn::Linear<1, 1, nn::no_bias>;
+  auto net = nn::build<nn::Sequential<Through, A, Through>>(device);
+  net.set_parameters(Values{1, 1});
+  const auto pass = net.forward(nn::upload<1, float>(device, x));
+  Values values, slopes;
+  std::ranges::transform(x, std::back_inserter(values), value);
+  std::ranges::transform(x, std::back_inserter(slopes), slope);
+  CHECK(worst_error(values_of(pass.output()), values) <= 2e-6);
+  const auto ones = nn::upload<1, float>(device, Values(x.size(), 1));
+  CHECK(worst_error(values_of(net.input_gradient(pass, ones)), slopes) <= 2e-6);
+}
+
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
 using Model = nn::Sequential<nn::Linear<7, 5>>;
 
 // Steps with a rate of 0, and compares the loss and the gradients.
@@ -94,6 +111,16 @@ DEVICE_TEST("activations and their slopes match their definitions, and stay righ
   check_activation<nn::GeluTanh>(device, ramp);
   check_activation<nn::Sine>(device, {});
   check_activation<nn::Exp>(device, {0, 0, infinity, infinity});
+}
+
+DEVICE_TEST("hidden activations are right for inputs of every size") {
+  Values x;
+  for (int exponent = -20; exponent < 128; ++exponent) {
+    for (int digits = -2047; digits < 2048; digits += 178) x.push_back(std::ldexp(digits, exponent - 11));
+  }
+  check_hidden<nn::Sine>(
+      device, x, [](double at) { return std::sin(at); }, [](double at) { return std::cos(at); });
+  check_hidden<nn::Sigmoid>(device, x, logistic, [](double at) { return logistic(at) * logistic(-at); });
 }
 
 PLAN_TEST("element-wise losses, a user's too, match their definitions") {

@@ -20,9 +20,7 @@ namespace nnlayers::detail::cpu {
 // Stands for an activation's ratio in a kernel that is given the value at run time.
 struct AnyRatio : std::ratio<1> {};
 
-using VectorActivations = decltype(BuiltinActivations{} +
-                                   TypeList<LeakyReluWith<AnyRatio>, ClippedReluWith<AnyRatio>,
-                                            SoftplusWith<AnyRatio>, SineWith<AnyRatio>, EluWith<AnyRatio>>{});
+using VectorActivations = decltype(BuiltinActivations{} + ActivationsWith<AnyRatio>{});
 using BuiltinLosses = TypeList<Mse, L1, Huber, RelativeL2, BinaryCrossEntropy, CrossEntropy>;
 using BuiltinRules = TypeList<Sgd, Adagrad, RmsProp, Adam, AdamW>;
 
@@ -45,10 +43,11 @@ template <class R>
 using RowFormulas =
     TypeList<ops::SoftmaxRow, ops::SoftmaxRowSlopes, ops::LayerNormRow<R>, ops::LayerNormRowSlopes<R>,
              EachElement<ops::Plus, 2>, EachElement<ops::Minus, 2>, EachElement<ops::Times, 2>,
-             EachElement<ops::Hypot, 2>, EachElement<ops::Scaled<R>, 1>, EachElement<ops::ScaledPlus<R>, 2>,
-             EachElement<ops::ProductPlusScaled<R>, 3>, EachElement<ops::Same, 1>,
-             EachElement<ops::Constant<R>, 0>, EachElement<ops::Leaked, 2>, EachElement<ops::Leaked, 3>,
-             EachElement<ops::LeakGradient, 2>, EachElement<ops::ActivationValue<Relu>, 1>>;
+             EachElement<ops::Hypot, 2>, EachElement<ops::HypotOfF16, 2>, EachElement<ops::Scaled<R>, 1>,
+             EachElement<ops::ScaledPlus<R>, 2>, EachElement<ops::ProductPlusScaled<R>, 3>,
+             EachElement<ops::Same, 1>, EachElement<ops::Constant<R>, 0>, EachElement<ops::Leaked, 2>,
+             EachElement<ops::Leaked, 3>, EachElement<ops::LeakGradient, 2>,
+             EachElement<ops::ActivationValue<Relu>, 1>>;
 
 template <class R>
 using RowReductions = TypeList<ops::SumOfMagnitudes, ops::SumOfProducts, ops::EuclideanNorm<R>,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <nnlayers/cuda/quick_float.cuh>
+#include <nnlayers/cuda/device_float.cuh>
 #include <nnlayers/cuda/tiles/parts.cuh>
 #include <nnlayers/cuda/user_code.cuh>
 
@@ -57,10 +57,11 @@ struct PairActivation {
   // The commonest activation has instructions of its own.
   static constexpr bool is_relu = std::is_same_v<A, Relu> && Half<T> && compiled_for_sm80;
 
+  using Own = DeviceFloat<Half<T> ? Accuracy::quick : Accuracy::full>;
   // A user's formula may be written for float alone.
-  using Number = std::conditional_t<Half<T> && (BuiltinActivations::position_of<A> >= 0), QuickFloat, float>;
+  using Number = std::conditional_t<is_library_activation<A>, Own, float>;
 
-  __device__ static float plain(QuickFloat x) { return x.value; }
+  __device__ static float plain(Own x) { return x.value; }
   __device__ static float plain(float x) { return x; }
 };
 

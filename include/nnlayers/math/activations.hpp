@@ -232,5 +232,16 @@ namespace detail {
 using BuiltinActivations = TypeList<Identity, Relu, LeakyRelu, ClippedRelu, Tanh, Sigmoid, Silu, Softplus,
                                     Gelu, GeluTanh, Sine, Exp>;
 
+template <class Ratio>
+using ActivationsWith = TypeList<LeakyReluWith<Ratio>, ClippedReluWith<Ratio>, SoftplusWith<Ratio>,
+                                 SineWith<Ratio>, EluWith<Ratio>>;
+
+// Whether it is one of those above, whose formulas take any kind of number.
+template <class A>
+inline constexpr bool is_library_activation = BuiltinActivations::position_of<A> >= 0;
+template <template <class> class With, class Ratio>
+inline constexpr bool is_library_activation<With<Ratio>> =
+    ActivationsWith<Ratio>::template position_of<With<Ratio>> >= 0;
+
 }  // namespace detail
 }  // namespace nnlayers

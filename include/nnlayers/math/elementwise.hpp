@@ -76,6 +76,13 @@ struct ProductPlusScaled {
   }
 };
 
+// The hypotenuse of sides that are not negative, given what it is if both are finite.
+template <class R>
+NNL_HOST_DEVICE R unless_infinite(R a, R b, R hypotenuse) {
+  const R infinity(INFINITY);
+  return math::select(a == infinity, a, math::select(b == infinity, b, hypotenuse));
+}
+
 // Only a ratio of at most 1 is squared, so nothing overflows or underflows on the way.
 struct Hypot {
   template <class R>
@@ -84,9 +91,15 @@ struct Hypot {
     b = math::abs(b);
     const R larger = math::select(a < b, b, a);
     const R ratio = math::select(a < b, a, b) / math::select(larger == R(0), R(1), larger);
-    const R infinity(INFINITY);
-    return math::select(a == infinity, a,
-                        math::select(b == infinity, b, larger * math::sqrt(R(1) + ratio * ratio)));
+    return unless_infinite(a, b, larger * math::sqrt(R(1) + ratio * ratio));
+  }
+};
+
+// f32 holds the square of any f16.
+struct HypotOfF16 {
+  template <class R>
+  NNL_HOST_DEVICE R operator()(R a, R b) const {
+    return unless_infinite(math::abs(a), math::abs(b), math::sqrt(a * a + b * b));
   }
 };
 

@@ -79,7 +79,9 @@ auto multiply(const A& a, const B& b, Where&&... where) {
 // sqrt(a^2 + b^2), with no overflow or underflow on the way.
 template <Elements A, Elements B, class... Where>
 auto hypot(const A& a, const B& b, Where&&... where) {
-  return detail::ops::transform("hypot", detail::ops::Hypot{}, zip(a, b), where...);
+  using Formula =
+      std::conditional_t<std::is_same_v<ValueOf<A>, f16>, detail::ops::HypotOfF16, detail::ops::Hypot>;
+  return detail::ops::transform("hypot", Formula{}, zip(a, b), where...);
 }
 
 template <Elements X, class... Where>

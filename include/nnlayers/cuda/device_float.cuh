@@ -1,0 +1,73 @@
+#pragma once
+
+#include <nnlayers/cuda/sine.cuh>
+#include <nnlayers/math/functions.hpp>
+
+// Floats for the formulas inside a tile. CUDA's division, sine and cosine each branch to a slow path, which
+// stops a thread from working on several elements at once. These do not.
+
+namespace nnlayers::detail {
+
+enum class Accuracy {
+  full,   // a few units in the last place
+  quick,  // the hardware's approximations: 2^-11 or better, for a value about to be rounded to 16 bits
+};
+
+template <Accuracy Level>
+struct DeviceFloat {
+  float value;
+
+  NNL_HOST_DEVICE explicit DeviceFloat(double constant) : value(static_cast<float>(constant)) {}
+  NNL_HOST_DEVICE explicit DeviceFloat(int constant) : value(static_cast<float>(constant)) {}
+  NNL_HOST_DEVICE DeviceFloat(float exact) : value(exact) {}
+
+  NNL_HOST_DEVICE DeviceFloat operator-() const { return -value; }
+  NNL_HOST_DEVICE DeviceFloat operator+(DeviceFloat other) const { return value + other.value; }
+  NNL_HOST_DEVICE DeviceFloat operator-(DeviceFloat other) const { return value - other.value; }
+  NNL_HOST_DEVICE DeviceFloat operator*(DeviceFloat other) const { return value * other.value; }
+  __device__ DeviceFloat operator/(DeviceFloat other) const {
+    if constexpr (Level == Accuracy::quick) {
+      return __fdividef(value, other.value);
+    } else {
+      asm("div.full.f32 %0,%1,%0;" : "+f"(other.value) : "f"(value));
+      return other;
+    }
+  }
+  NNL_HOST_DEVICE bool operator<(DeviceFloat other) const { return value < other.value; }
+  NNL_HOST_DEVICE bool operator>(DeviceFloat other) const { return value > other.value; }
+  NNL_HOST_DEVICE bool operator==(DeviceFloat other) const { return value == other.value; }
+};
+
+template <Accuracy Level>
+struct VectorMath<DeviceFloat<Level>> {
+  using F = DeviceFloat<Level>;
+  static constexpr bool quick = Level == Accuracy::quick;
+
+  __device__ static F exp(F x) { return quick ? __expf(x.value) : expf(x.value); }
+  __device__ static F tanh(F x) {
+    if constexpr (quick) {
+      asm("tanh.approx.f32 %0,%0;" : "+f"(x.value));
+      return x;
+    } else {
+      return tanhf(x.value);
+    }
+  }
+  __device__ static F abs(F x) { return fabsf(x.value); }
+  __device__ static F expm1(F x) { return expm1f(x.value); }
+  __device__ static F log1p(F x) { return log1pf(x.value); }
+  __device__ static F erf(F x) {
+    if constexpr (quick) {
+      // A minimax fit, within 4e-5 of erf before tanh's own error.
+      const float square = fminf(x.value * x.value, 16);
+      return tanh(x.value * (1.128143F + square * (0.1040812F + square * -0.001786479F)));
+    } else {
+      return erff(x.value);
+    }
+  }
+  // The hardware's sine is good to 2^-21 only in absolute terms, which tiny angles would show.
+  __device__ static F sin(F x) { return sine::Angle<>(x.value).sin(); }
+  __device__ static F cos(F x) { return sine::Angle<>(x.value).cos(); }
+  __device__ static F select(bool condition, F if_true, F if_false) { return condition ? if_true : if_false; }
+};
+
+}  // namespace nnlayers::detail

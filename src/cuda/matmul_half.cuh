@@ -1,18 +1,15 @@
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
 #include <cuda_pipeline.h>
-#include <mma.h>
 
 #include <nnlayers/cuda/ops/runs.cuh>
+#include <nnlayers/cuda/tiles/half_instructions.cuh>
+#include <nnlayers/cuda/tiles/runs.cuh>
 
 // The product of two 16-bit matrices, on tensor cores, from sm_80 on. It is meant for products that memory
 // bounds: the blocks of a multiprocessor overlap one another's loads, and have no pipeline of their own.
 
 namespace nnlayers::detail::ops::half_matmul {
-
-namespace wmma = nvcuda::wmma;
 
 constexpr int threads = 256;
 constexpr int tile_rows = 128;
@@ -44,12 +41,10 @@ __device__ __forceinline__ void for_own_runs(Visit visit) {
 
 // A tile of an operand in shared memory, whose lines are padded by a run against bank conflicts.
 template <class T, int Rows, int Columns, bool Turned>
-struct alignas(32) Tile {
+struct alignas(16) Tile {
   static constexpr int lines = Turned ? Columns : Rows;
   static constexpr int width = Turned ? Rows : Columns;
   static constexpr int stride = width + run_length;
-  using Order = std::conditional_t<Turned, wmma::col_major, wmma::row_major>;
-  using Native = std::conditional_t<std::is_same_v<T, f16>, __half, __nv_bfloat16>;
 
   T at[lines][stride];
 
@@ -76,15 +71,18 @@ struct alignas(32) Tile {
     }
   }
 
-  template <class Fragment>
-  __device__ __forceinline__ void read(Fragment& fragment, int row, int column) const {
-    wmma::load_matrix_sync(
-        fragment, reinterpret_cast<const Native*>(Turned ? &at[column][row] : &at[row][column]), stride);
+  // Blocks (0, 0), (1, 0), (0, 1) and (1, 1) from a corner, each one transposed if asked.
+  template <bool Transposed>
+  __device__ __forceinline__ void read(Pair (&blocks)[4], int row, int column) const {
+    row += lane() / 8 % 2 * 8;
+    column += lane() / 16 * 8;
+    load_blocks<Transposed != Turned>(
+        blocks, shared_address(Turned ? &at[column + lane() % 8][row] : &at[row + lane() % 8][column]));
   }
 };
 
 // y = a b, with a block for each tile of y.
-// Shared:    a tile of each operand, and at the end the sums in their place.
+// Shared:    a tile of each operand, and at the end the result in their place.
 // Registers: each warp sums 32 x 32 elements in f32.
 // Sync:      block barriers before and after each use of shared memory.
 template <class T, bool TurnedA, bool TurnedB>
@@ -96,13 +94,12 @@ __global__ __launch_bounds__(threads, 4) void kernel([[maybe_unused]] Operand<co
   using TileA = Tile<T, tile_rows, tile_depth, TurnedA>;
   using TileB = Tile<T, tile_depth, tile_columns, TurnedB>;
   constexpr int side = 16;  // of a fragment
-  constexpr int sums_stride = tile_columns + 4;
   __shared__ union {
     struct {
       TileA a;
       TileB b;
     } tiles;
-    float sums[tile_rows][sums_stride];
+    Tile<T, tile_rows, tile_columns, false> result;
   } shared;
 
   const auto tiles_across = static_cast<unsigned>(ceil_div(y.lines.columns, tile_columns));
@@ -111,9 +108,7 @@ __global__ __launch_bounds__(threads, 4) void kernel([[maybe_unused]] Operand<co
   const int warp = static_cast<int>(threadIdx.x) / warp_size;
   const int warp_row = warp / 2 * 2 * side;
   const int warp_column = warp % 2 * 2 * side;
-  wmma::fragment<wmma::accumulator, side, side, side, float> sums[4];
-  NNL_UNROLL
-  for (auto& sum : sums) wmma::fill_fragment(sum, 0.0F);
+  Sums<float, 2 * side> sums[2] = {};
 
   await_earlier_kernels();
 #pragma unroll 1
@@ -125,31 +120,33 @@ __global__ __launch_bounds__(threads, 4) void kernel([[maybe_unused]] Operand<co
     __syncthreads();
     NNL_UNROLL
     for (int k = 0; k < tile_depth; k += side) {
-      wmma::fragment<wmma::matrix_a, side, side, side, typename TileA::Native, typename TileA::Order> left[2];
-      wmma::fragment<wmma::matrix_b, side, side, side, typename TileB::Native, typename TileB::Order>
-          right[2];
+      Pair left[2][4], right[2][4];
       NNL_UNROLL
       for (int i = 0; i < 2; ++i) {
-        shared.tiles.a.read(left[i], warp_row + i * side, k);
-        shared.tiles.b.read(right[i], k, warp_column + i * side);
+        shared.tiles.a.template read<false>(left[i], warp_row + i * side, k);
+        shared.tiles.b.template read<true>(right[i], k, warp_column + i * side);
       }
       NNL_UNROLL
-      for (int i = 0; i < 4; ++i) wmma::mma_sync(sums[i], left[i / 2], right[i % 2], sums[i]);
+      for (int i = 0; i < 8; ++i) {
+        const Pair* terms = &right[i % 4 / 2][i % 2 * 2];
+        mma<T>(sums[i / 4].at[i % 4], left[i / 4], terms[0], terms[1]);
+      }
     }
     __syncthreads();
   }
 
   NNL_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    wmma::store_matrix_sync(&shared.sums[warp_row + i / 2 * side][warp_column + i % 2 * side], sums[i],
-                            sums_stride, wmma::mem_row_major);
+  for (int i = 0; i < 16; ++i) {
+    const float* pair = &sums[i / 8].at[i % 4][i / 4 % 2 * 2];
+    T& first = shared.result.at[warp_row + i / 4 * 8 + quad()][warp_column + sums->column(i % 4, 0)];
+    reinterpret_cast<Pair&>(first) = pack<T>(pair[0], pair[1]);
   }
   __syncthreads();
   const auto store = [&]<int Length>(std::integral_constant<int, Length>) {
     for_own_runs<tile_rows, tile_columns, Length>([&](int row, int column) {
       if (first_row + row >= y.lines.rows || first_column + column >= y.lines.columns) return;
-      ElementRun<T, Length>::store(&y.lines(first_row + row, first_column + column),
-                                   [&](int i) { return shared.sums[row][column + i]; });
+      reinterpret_cast<Run<T, Length>&>(y.lines(first_row + row, first_column + column)) =
+          reinterpret_cast<const Run<T, Length>&>(shared.result.at[row][column]);
     });
   };
   y.has_runs ? store(std::integral_constant<int, run_length>{}) : store(std::integral_constant<int, 1>{});

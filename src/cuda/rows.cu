@@ -110,6 +110,25 @@ __global__ void store_kernel(std::byte* to, const __grid_constant__ FewBytes byt
   to[threadIdx.x] = bytes.at[threadIdx.x];
 }
 
+// Null `from` stands for zeros.
+__global__ void set_words_kernel(unsigned* to, const unsigned* from, unsigned count) {
+  await_earlier_kernels();
+  if (grid_thread() < count) to[grid_thread()] = from != nullptr ? from[grid_thread()] : 0;
+}
+
+// The runtime's own copies and fills overlap neither of the launches beside them, which a short one shows.
+// False if this one is better left to them.
+bool set_few_words(const Cuda& device, void* to, const void* from, std::size_t bytes) {
+  constexpr std::size_t most_bytes = std::size_t{1} << 20;
+  constexpr unsigned threads = 256;
+  const auto offsets = reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from) | bytes;
+  if (bytes > most_bytes || offsets % sizeof(unsigned) != 0) return false;
+  const auto count = static_cast<unsigned>(bytes / sizeof(unsigned));
+  launch(device, set_words_kernel, {ceil_div(count, threads), threads}, static_cast<unsigned*>(to),
+         static_cast<const unsigned*>(from), count);
+  return true;
+}
+
 bool is_packed(ConstBytes rows) { return rows.stride == rows.columns || rows.rows <= 1; }
 
 }  // namespace
@@ -131,16 +150,17 @@ void download_rows(const Cuda& device, void* host, ConstBytes from) {
 }
 
 void zero_bytes(const Cuda& device, void* to, std::size_t bytes) {
-  if (bytes == 0) return;
+  if (bytes == 0 || set_few_words(device, to, nullptr, bytes)) return;
   const CurrentCard current(device.index());
   check(cudaMemsetAsync(to, 0, bytes, device.stream()), "zero");
 }
 
 void copy_rows(const Cuda& device, Bytes to, ConstBytes from) {
-  if (to.rows == 0) return;
-  if (!is_packed(to) || !is_packed(from)) return copy_words(device, to, from, nullptr);
-  const CurrentCard current(device.index());
   const auto bytes = static_cast<std::size_t>(to.rows * to.columns);
+  if (bytes == 0) return;
+  if (!is_packed(to) || !is_packed(from)) return copy_words(device, to, from, nullptr);
+  if (set_few_words(device, to.data, from.data, bytes)) return;
+  const CurrentCard current(device.index());
   check(cudaMemcpyAsync(to.data, from.data, bytes, cudaMemcpyDefault, device.stream()), "copy");
 }
 

@@ -55,20 +55,24 @@ __global__ __launch_bounds__(reduce_rows_threads,
   await_earlier_kernels();
   const auto& reduction = parts.reduction;
   const int lane = static_cast<int>(threadIdx.x) & ((1 << lane_bits) - 1);
-  const Index row = grid_thread() >> lane_bits;
-  const Index end = row < parts.y.rows ? min((blockIdx.y + 1) * parts.columns, x.positions.columns) : 0;
-  auto own = reduction.identity;
+  const Index first = blockIdx.y * parts.columns + lane * Length;
+  const Index end = min((blockIdx.y + 1) * parts.columns, x.positions.columns);
 #pragma unroll 1
-  for (Index column = blockIdx.y * parts.columns + lane * Length; column < end;
-       column += runs_in_turn * parts.step) {
-    const Turn turn{{row, column}, {0, parts.step}, end - column};
-    turn.take<Real<T>, Length, runs_in_turn, Repeats::none>(x, [&](const auto& runs, bool counts) {
-      const auto more = runs.fold(own, reduction.map, reduction.combine, x.positions);
-      if (counts) own = more;
-    });
+  for (Index first_row = Index{blockIdx.x} * (blockDim.x >> lane_bits); first_row < parts.y.rows;
+       first_row += grid_threads() >> lane_bits) {
+    const Index row = first_row + (threadIdx.x >> lane_bits);
+    auto own = reduction.identity;
+#pragma unroll 1
+    for (Index column = row < parts.y.rows ? first : end; column < end; column += runs_in_turn * parts.step) {
+      const Turn turn{{row, column}, {0, parts.step}, end - column};
+      turn.take<Real<T>, Length, runs_in_turn, Repeats::none>(x, [&](const auto& runs, bool counts) {
+        const auto more = runs.fold(own, reduction.map, reduction.combine, x.positions);
+        if (counts) own = more;
+      });
+    }
+    own = combine_lanes(own, 1 << lane_bits, reduction.combine);
+    if (lane == 0 && row < parts.y.rows) parts.store(row, blockIdx.y, own);
   }
-  own = combine_lanes(own, 1 << lane_bits, reduction.combine);
-  if (lane == 0 && row < parts.y.rows) parts.store(row, blockIdx.y, own);
 }
 
 // For rows that lie side by side. `x` comes transposed, so a run has one element of each of `Length` rows.
@@ -167,6 +171,7 @@ inline Index resident_row_blocks(const Cuda& device) {
 
 template <int Length, class Parts, class T, int Count>
 void reduce_along_rows(const Cuda& device, const Parts& whole, const StridedInputs<T, Count>& x) {
+  constexpr int most_waves = 4;  // short rows would not repay starting a block for each few
   const Index columns = x.positions.columns;
   const int lane_bits = bits_for(ceil_div(columns, Length * reduced_runs<Length>), 5);
   const Index all_lanes = round_up(whole.y.rows << lane_bits, warp_size);
@@ -175,7 +180,9 @@ void reduce_along_rows(const Cuda& device, const Parts& whole, const StridedInpu
       device, whole, columns, Length << lane_bits,
       resident_row_blocks(device) * reduce_rows_threads / all_lanes, [&](const Parts& parts) {
         launch(device, along_rows_kernel<Length, Parts, T, Count>,
-               {dim3(static_cast<unsigned>(ceil_div(all_lanes, threads)), static_cast<unsigned>(parts.count)),
+               {dim3(static_cast<unsigned>(std::min<Index>(ceil_div(all_lanes, threads),
+                                                           most_waves * resident_row_blocks(device))),
+                     static_cast<unsigned>(parts.count)),
                 threads},
                parts, x, lane_bits);
       });

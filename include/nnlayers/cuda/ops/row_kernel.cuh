@@ -11,8 +11,10 @@ namespace nnlayers::detail::ops {
 
 inline constexpr int most_row_threads = 1024;
 
-template <int Length>
-inline constexpr int held_runs = Length == 1 ? 4 : 2;
+template <int Length, int Count>
+inline constexpr int held_runs = Length == 1  ? 8
+                                 : Count == 1 ? 4
+                                              : 2;
 
 struct RowTeam {
   int lane_bits;
@@ -27,7 +29,7 @@ template <class T, int Count, int Length>
 class HeldRow {
   using R = Real<T>;
   using Runs = InputRuns<R, T, Count, Length>;
-  static constexpr int held = held_runs<Length>;
+  static constexpr int held = held_runs<Length, Count>;
 
  public:
   using value_type = R;
@@ -128,7 +130,7 @@ void launch_rows(const Cuda& device, const Formula& formula, Strided<T> y, const
   constexpr Index most_blocks = Index{1} << 30;
   const Index runs = x.positions.columns / Length;
   const auto lanes = std::bit_ceil(
-      static_cast<unsigned>(std::min<Index>(ceil_div(runs, held_runs<Length>), most_row_threads)));
+      static_cast<unsigned>(std::min<Index>(ceil_div(runs, held_runs<Length, Count>), most_row_threads)));
   const double share = 1 / static_cast<double>(x.positions.columns);
   const RowTeam team{std::countr_zero(lanes), runs, static_cast<float>(share), share};
   const int threads = lanes > warp_size ? static_cast<int>(lanes) : least_threads;

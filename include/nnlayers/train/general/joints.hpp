@@ -55,6 +55,9 @@ class InTurn : public TwoNodes<First, Second, R, Device> {
   };
 
   Saved forward(const Mode<R>& mode, Matrix<const R> x, Matrix<R> y) const {
+    if constexpr (only_trains<First>) {
+      if (!mode.training) return {{}, {}, this->second_.forward(mode, x, y)};
+    }
     Saved saved{{this->device_, x.rows, First::outputs}};
     saved.first = this->first_.forward(mode, x, saved.between.matrix());
     saved.second = this->second_.forward(mode, saved.between.matrix(), y);

@@ -184,4 +184,10 @@ class Leaf {
   Extent at_;
 };
 
+// Whether a node's output is its input, but for training.
+template <class Node>
+inline constexpr bool only_trains = false;
+template <class Probability, int In, class T, class Device>
+inline constexpr bool only_trains<Leaf<DropoutWith<Probability>, In, T, Device>> = true;
+
 }  // namespace nnlayers::detail::general

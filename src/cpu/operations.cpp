@@ -54,7 +54,7 @@ class BlockGradient {
       Source<R> piece{columns_of(rows_of(dy_, rows), some), block_of(dy_, rows).padded};
       if (copies_) {
         const Matrix<R> copy{room, rows.count, some.count, stride()};
-        copy_rows(bytes_of(copy), bytes_of(piece));
+        copy_rows(as_bytes(copy), as_bytes(piece));
         piece = {copy};
       }
       dense_.weight_gradient(piece, block_of(x_, rows), rows_of(dweight, some), offset(dbias, some.first),

@@ -169,7 +169,7 @@ void Stack<R>::backward(const RowBlock<R>& block, Matrix<const R> dy, Matrix<R> 
       dy = below;
     }
   }
-  if (dx.data != nullptr && dy.data != dx.data) copy_rows(bytes_of(dx), bytes_of(dy));
+  if (dx.data != nullptr && dy.data != dx.data) copy_rows(as_bytes(dx), as_bytes(dy));
 }
 
 template <class R>

@@ -16,7 +16,7 @@ namespace nnlayers::detail {
 //   download(device, host, Matrix from)  packs the rows; waits
 //   copy(device, Matrix to, Matrix from) the two do not overlap
 //   zero(device, to, bytes)
-//   gather(device, Matrix to, Matrix from, Permutation order, Index first)   to[i] = from[order(first + i)]
+//   gather(device, to_x, x, to_targets, targets, order, first)   to[i] = from[order(first + i)], for both
 //   share(device, owner, operation)      returns a guard: while it lives, `device` may use `owner`'s memory
 //   gather_bytes                         a constant: how much `fit` should shuffle ahead of its steps
 //   pack(device, to_x, x, to_targets, targets, order or null, first, rows)   on the host: gathers both

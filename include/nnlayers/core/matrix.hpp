@@ -1,6 +1,8 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
+#include <type_traits>
 
 #include <nnlayers/core/annotations.hpp>
 #include <nnlayers/core/integer.hpp>
@@ -32,6 +34,17 @@ struct Matrix {
     return {data, rows, columns, stride};
   }
 };
+
+using Bytes = Matrix<std::byte>;
+using ConstBytes = Matrix<const std::byte>;
+
+template <class T>
+auto as_bytes(Matrix<T> matrix) {
+  using Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>;
+  constexpr Index size = sizeof(T);
+  return Matrix<Byte>{reinterpret_cast<Byte*>(matrix.data), matrix.rows, matrix.columns * size,
+                      matrix.stride * size};
+}
 
 }  // namespace detail
 }  // namespace nnlayers

@@ -35,9 +35,6 @@ struct Operations {
 
 void check_labels(Matrix<const Label> labels, Index classes, const char* operation);
 
-using Bytes = Matrix<std::byte>;
-using ConstBytes = Matrix<const std::byte>;
-
 void copy_rows(Bytes to, ConstBytes from);
 
 struct RowCopy {
@@ -48,13 +45,6 @@ struct RowCopy {
 // to[i] = from[order(first + i)] for each copy, all of one length. With no order, the rows keep theirs.
 void gather_rows(const Cpu& device, std::initializer_list<RowCopy> copies, const Permutation* order,
                  Index first);
-
-template <class T>
-auto bytes_of(Matrix<T> x) {
-  using Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>;
-  constexpr Index size = sizeof(T);
-  return Matrix<Byte>{reinterpret_cast<Byte*>(x.data), x.rows, x.columns * size, x.stride * size};
-}
 
 }  // namespace cpu
 
@@ -78,27 +68,28 @@ struct Kernels<Cpu> : cpu::OperationKernels {
 
   template <class T, class From>
   static void copy(const Cpu& /*device*/, Matrix<T> to, Matrix<From> from) {
-    cpu::copy_rows(cpu::bytes_of(to), cpu::bytes_of(from));
+    cpu::copy_rows(as_bytes(to), as_bytes(from));
   }
 
   static void zero(const Cpu& /*device*/, void* to, std::size_t bytes) {
     if (bytes > 0) std::memset(to, 0, bytes);
   }
 
-  template <class T, class From>
-  static void gather(const Cpu& device, Matrix<T> to, Matrix<From> from, const Permutation& order,
-                     Index first) {
-    cpu::gather_rows(device, {{cpu::bytes_of(to), cpu::bytes_of(from)}}, &order, first);
+  template <class X, class Target>
+  static void gather(const Cpu& device, Matrix<X> to_x, Matrix<const X> x, Matrix<Target> to_targets,
+                     Matrix<const Target> targets, const Permutation& order, Index first) {
+    cpu::gather_rows(device, {{as_bytes(to_x), as_bytes(x)}, {as_bytes(to_targets), as_bytes(targets)}},
+                     &order, first);
   }
 
   template <class X, class Target>
   static void pack(const Cpu& device, std::byte* to_x, Matrix<X> x, std::byte* to_targets,
                    Matrix<Target> targets, const Permutation* order, Index first, Index rows) {
-    const auto packed = [&](std::byte* to, cpu::ConstBytes from) {
+    const auto packed = [&](std::byte* to, ConstBytes from) {
       return cpu::RowCopy{{to, rows, from.columns}, from};
     };
-    cpu::gather_rows(device, {packed(to_x, cpu::bytes_of(x)), packed(to_targets, cpu::bytes_of(targets))},
-                     order, first);
+    cpu::gather_rows(device, {packed(to_x, as_bytes(x)), packed(to_targets, as_bytes(targets))}, order,
+                     first);
   }
 
   template <class Then, class R>

@@ -48,10 +48,11 @@ struct Kernels<Cuda> : ops::OperationKernels {
 
   static void zero(const Cuda& device, void* to, std::size_t bytes) { zero_bytes(device, to, bytes); }
 
-  template <class T>
-  static void gather(const Cuda& device, Matrix<T> to, Matrix<const T> from, const Permutation& order,
-                     Index first) {
-    gather_rows(device, as_bytes(to), as_bytes(from), order, first);
+  template <class X, class Target>
+  static void gather(const Cuda& device, Matrix<X> to_x, Matrix<const X> x, Matrix<Target> to_targets,
+                     Matrix<const Target> targets, const Permutation& order, Index first) {
+    gather_rows(device, as_bytes(to_x), as_bytes(x), order, first);
+    gather_rows(device, as_bytes(to_targets), as_bytes(targets), order, first);
   }
 
   static void convey(const Cuda& device, const Parcels& parcels) { convey_parcels(device, parcels); }

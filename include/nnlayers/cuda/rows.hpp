@@ -11,17 +11,6 @@
 
 namespace nnlayers::detail {
 
-using Bytes = Matrix<std::byte>;
-using ConstBytes = Matrix<const std::byte>;
-
-template <class T>
-auto as_bytes(Matrix<T> matrix) {
-  using Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>;
-  constexpr Index size = sizeof(T);
-  return Matrix<Byte>{reinterpret_cast<Byte*>(matrix.data), matrix.rows, matrix.columns * size,
-                      matrix.stride * size};
-}
-
 void upload_bytes(const Cuda& device, void* to, const void* host, std::size_t bytes);
 void download_rows(const Cuda& device, void* host, ConstBytes from);
 void zero_bytes(const Cuda& device, void* to, std::size_t bytes);

@@ -76,18 +76,24 @@ class Minibatches {
     const Permutation order(inputs_.rows(), random);
     const Cuts& runs = batching_.runs();
     for (Index run = 0; run < runs.count(); ++run) {
-      visit(fetch(gathered_inputs_, inputs_, order, runs.first(run), runs.size(run)),
-            fetch(gathered_targets_, targets_, order, runs.first(run), runs.size(run)), runs.first(run));
+      const Index first = runs.first(run);
+      const Index count = runs.size(run);
+      if (batching_.shuffles()) {
+        gather(order, first, count);
+        visit(InputView(gathered_inputs_.slice(0, count)), TargetView(gathered_targets_.slice(0, count)),
+              first);
+      } else {
+        visit(inputs_.slice(first, count), targets_.slice(first, count), first);
+      }
     }
   }
 
  private:
-  template <class X>
-  X fetch(Copy<X>& to, const X& from, const Permutation& order, Index first, Index count) const {
-    if (!batching_.shuffles()) return from.slice(first, count);
-    [[maybe_unused]] const auto shared = share(to.device(), "fit", from);
-    Kernels<Device>::gather(to.device(), to.matrix().slice(0, count), read(from), order, first);
-    return to.slice(0, count);
+  void gather(const Permutation& order, Index first, Index count) {
+    const Device& device = gathered_inputs_.device();
+    [[maybe_unused]] const auto shared = share(device, "fit", inputs_, targets_);
+    Kernels<Device>::gather(device, gathered_inputs_.matrix().slice(0, count), read(inputs_),
+                            gathered_targets_.matrix().slice(0, count), read(targets_), order, first);
   }
 
   InputView inputs_;

@@ -28,9 +28,8 @@ struct Chained {
   static constexpr int bias_bytes = 4 * count * widest;
   static constexpr int stage_bytes = 2 * depth * widest;
 
-  __host__ __device__ static constexpr int stages_for(int capability) {
-    const int kilobytes = capability < 80 ? 64 : Chip::has_ample_memory(capability) ? 163 : 99;
-    const int fitting = (1024 * kilobytes - Chip::static_bytes - ring_bytes(0, 0) - bias_bytes) / stage_bytes;
+  __host__ __device__ static constexpr int stages_within(int shared_bytes) {
+    const int fitting = (shared_bytes - Chip::static_bytes - ring_bytes(0, 0) - bias_bytes) / stage_bytes;
     return fitting < 4 ? fitting : 4;
   }
 

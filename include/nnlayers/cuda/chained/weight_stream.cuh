@@ -32,7 +32,10 @@ struct WeightSteps {
 // for each warpgroup. Every thread calls every member, and a block barrier must follow the constructor.
 template <class Net, int Count>
 class WeightStream {
-  static constexpr int stages = Net::stages_for(compiled_capability);
+  // For the smallest card that can run this code. Only Hopper runs wgmma, but an A100's code runs on an A10.
+  static constexpr int stages = Net::stages_within(NNL_HAS_WGMMA       ? Chip::ample_bytes
+                                                   : compiled_for_sm80 ? Chip::scant_bytes
+                                                                       : Chip::turing_bytes);
 
  public:
   // `tiles` is even.
@@ -95,11 +98,10 @@ class WeightStream {
 // A short batch spreads over all the multiprocessors before any takes a second warpgroup.
 template <class Net, class Job>
 unsigned launch_chained(const Cuda& device, void (*kernel)(Job), const Job& job) {
-  const int multiprocessors = device.context().card().multiprocessors;
-  const int groups = job.tiles > multiprocessors ? Net::most_groups : 1;
-  const auto blocks = static_cast<unsigned>(std::min(job.tiles / groups, multiprocessors));
-  const int bytes =
-      Net::bias_bytes + ring_bytes(Net::stages_for(capability_of(device, kernel)), Net::stage_bytes);
+  const Card& card = device.context().card();
+  const int groups = job.tiles > card.multiprocessors ? Net::most_groups : 1;
+  const auto blocks = static_cast<unsigned>(std::min(job.tiles / groups, card.multiprocessors));
+  const int bytes = Net::bias_bytes + ring_bytes(Net::stages_within(card.shared_bytes), Net::stage_bytes);
   launch(device, kernel, {blocks, groups * group_threads, static_cast<std::size_t>(bytes)}, job);
   return blocks;
 }

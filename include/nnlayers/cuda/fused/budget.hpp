@@ -19,6 +19,7 @@ struct Chip {
   // Cards come with much shared memory or with little.
   static constexpr int ample_bytes = 227 * 1024;
   static constexpr int scant_bytes = 99 * 1024;
+  static constexpr int turing_bytes = 64 * 1024;
   // Beside the budgets: the loss's reduction and the scale's exchange.
   static constexpr int static_bytes = 1024;
   // Beside the tiles, by ptxas's reports: addresses, counters and the like.

@@ -64,16 +64,13 @@ class SweepLaunch {
   Index tally_count() const { return round_up(Index{blocks_}, 8); }
   Index handover_at() const { return tally_count() + blocks_ * slots / 4; }
 
-  // The handover is kept to about 100 MB, which is enough tiles that each launch costs little. Whatever the
-  // number of groups, each then gets the same number of tiles.
+  // A block's sums stay short, and the handover at about 100 MB. That is enough tiles that each launch costs
+  // little. Whatever the number of groups, each gets the same number of them.
   Index most_rows() const {
-    if constexpr (handover_size == 0) {
-      return Index{1} << 36;  // kernels count tiles in an int
-    } else {
-      const Index round = 12 * card().multiprocessors;
-      return group_rows * round *
-             std::max<Index>(1, (Index{100} << 20) / (round * handover_size * Index{sizeof(Unit)}));
-    }
+    constexpr Index block_rows = 12 * group_rows;
+    const Index round_rows = block_rows * card().multiprocessors;
+    const Index round_bytes = round_rows / group_rows * std::max(handover_size, 1) * Index{sizeof(Unit)};
+    return round_rows * std::clamp<Index>((Index{100} << 20) / round_bytes, 1, longest_half_sum / block_rows);
   }
 
   // Moves the job on to the next sweep's slots.

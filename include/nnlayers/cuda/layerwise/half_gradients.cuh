@@ -81,13 +81,12 @@ inline constexpr int gradient_tiles = [] {
   return tiles;
 }();
 
-// Enough to fill the card, and to keep each sum short: tensor cores round toward zero as they add.
+// Enough to fill the card, and to keep each sum short.
 template <class Model>
 Index gradient_splits(const Card& card, Index rows) {
   constexpr Index shortest = 256;
-  constexpr Index longest = 32768;
   const Index filling = std::min<Index>(2 * card.multiprocessors / gradient_tiles<Model>, rows / shortest);
-  return std::max({Index{1}, filling, ceil_div(rows, longest)});
+  return std::max({Index{1}, filling, ceil_div(rows, longest_half_sum)});
 }
 
 // Fills some rows of `room` with partial gradients, padded to whole runs, and returns those rows.

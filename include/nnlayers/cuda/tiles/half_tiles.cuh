@@ -7,6 +7,10 @@
 // before the sums are read. Without wgmma those three do nothing.
 
 namespace nnlayers::detail {
+
+// Tensor cores round toward zero as they add, so a sum of more terms would drift.
+inline constexpr Index longest_half_sum = 32768;
+
 namespace half {
 
 template <Half T, bool LeftShared, bool LeftTransposed, bool RightTransposed>

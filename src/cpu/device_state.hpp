@@ -39,6 +39,11 @@ struct DeviceState {
     }
   }
 
+  template <class T>
+  const PieceKernels<T>& piece_kernels() const {
+    return std::get<PieceKernels<T>>(kernels.formulas->for_pieces);
+  }
+
   template <class R>
   Allocation scratch(Index count) const {
     return pool->scratch(static_cast<std::size_t>(count) * sizeof(R));

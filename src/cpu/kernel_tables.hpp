@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <tuple>
 #include <type_traits>
 
 #include <nnlayers/core/change.hpp>
@@ -84,15 +85,20 @@ struct Arithmetic {
 template <class R>
 using RowKernel = void (*)(const void* formula, const Piece<R>& piece);
 
+// The kernels of operations whose pieces hold elements of type T.
+template <class T>
+struct PieceKernels {
+  std::array<RowKernel<T>, RowFormulas<T>::size> rows;
+  std::array<ReductionKernel<T>, RowReductions<T>::size> reductions;
+  void (*stage)(const Matrix<T>& piece, const AnyStrided& x);
+  void (*unstage)(const AnyStrided& y, const Matrix<T>& piece);
+};
+
 template <class R>
 struct FormulaTable {
   std::array<ActivationKernel<R>, VectorActivations::size> activations;
   std::array<LossKernel<R>, BuiltinLosses::size> losses;
   std::array<RuleKernel<R>, BuiltinRules::size> rules;
-  std::array<RowKernel<R>, RowFormulas<R>::size> rows;
-  std::array<ReductionKernel<R>, RowReductions<R>::size> reductions;
-  void (*stage)(const Matrix<R>& piece, const AnyStrided& x);
-  void (*unstage)(const AnyStrided& y, const Matrix<R>& piece);
   bool (*all_finite)(const R* x, Index count);
   void (*lerp)(R* target, const R* source, Index count, R tau);
   void (*add_rows)(const Matrix<R>& sums, const Matrix<const R>& table, const Matrix<const Change>& changes);
@@ -112,6 +118,7 @@ struct ProductKernels {
 struct FormulaKernels {
   FormulaTable<f32> for_f32;
   FormulaTable<f64> for_f64;
+  std::tuple<PieceKernels<f16>, PieceKernels<bf16>, PieceKernels<f32>, PieceKernels<f64>> for_pieces;
 };
 
 #define NNL_DECLARE_SET(set)                   \

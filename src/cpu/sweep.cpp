@@ -28,7 +28,7 @@ constexpr Index square_side = 64;
 template <class R>
 constexpr Index short_row = 64 / sizeof(R);
 template <class R>
-constexpr Index short_reduced_row = std::is_same_v<R, f32> ? 256 : 64;
+constexpr Index short_reduced_row = std::is_same_v<R, f64> ? 64 : 256;
 
 bool is_packed(const Layout& x) { return x.row_stride == x.columns; }
 bool repeats_a_row(const Layout& x) { return x.rows > 1 && x.row_stride == 0; }
@@ -73,7 +73,7 @@ void move_bytes(Workers& workers, const AnyStrided& y, const AnyStrided& x) {
 template <class R>
 class Pieces {
  public:
-  Pieces(const Sweep& sweep, const FormulaTable<R>& kernels, int threads) : sweep_(sweep), kernels_(kernels) {
+  Pieces(const Sweep& sweep, const PieceKernels<R>& kernels, int threads) : sweep_(sweep), kernels_(kernels) {
     const Layout& all = sweep.positions;
     const bool may_join =
         !sweep.whole_rows && all.rows > 1 && all.row_stride == all.columns * all.column_stride;
@@ -199,7 +199,7 @@ class Pieces {
   Index room() const { return uniform_ ? line : round_up(rows_ * columns_, line); }
 
   const Sweep& sweep_;
-  const FormulaTable<R>& kernels_;
+  const PieceKernels<R>& kernels_;
   int buffers_ = 0;
   int x_buffer_[most_inputs] = {};
   int y_buffer_ = in_place;
@@ -217,7 +217,7 @@ template <class R>
 void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, Visit visit, const void* context) {
   if (sweep.positions.size() == 0) return;
   DeviceState& state = device.state();
-  const Pieces<R> pieces(sweep, state.formulas<R>(), device.threads());
+  const Pieces<R> pieces(sweep, state.piece_kernels<R>(), device.threads());
   const Split split =
       state.workers.split(streaming_work(sweep.positions.rows, sweep.positions.columns), pieces.count());
   const Allocation scratch = state.scratch<R>(split.tasks * pieces.staging_size());
@@ -228,7 +228,7 @@ void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, Visit visit, const vo
 }
 
 template <class R>
-void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, const ActivationCall<R>& call) {
+void activate(const Cpu& device, const Sweep& sweep, const ActivationCall<R>& call) {
   const LayerActivation<R> activation(call, device.state().formulas<R>());
   for_each_piece<R>(device, sweep, [&](const Piece<R>& piece) {
     sweep.count == 1 ? activation.value(piece.x[0], piece.y)
@@ -239,15 +239,19 @@ void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, const ActivationCall<
 template <class R>
 void Sweeps<R>::run(const Cpu& device, const Sweep& sweep, int which, const void* formula) {
   if (only_moves_bytes(sweep)) return move_bytes(device.state().workers, sweep.y, sweep.x[0]);
-  const RowKernel<R> kernel = device.state().formulas<R>().rows[which];
+  const RowKernel<R> kernel = device.state().piece_kernels<R>().rows[which];
   for_each_piece<R>(device, sweep, [&](const Piece<R>& piece) { kernel(formula, piece); });
 }
 
 template <class R>
 ReductionKernel<R> Sweeps<R>::reduction(const Cpu& device, int which) {
-  return device.state().formulas<R>().reductions[which];
+  return device.state().piece_kernels<R>().reductions[which];
 }
 
+template void activate(const Cpu&, const Sweep&, const ActivationCall<f32>&);
+template void activate(const Cpu&, const Sweep&, const ActivationCall<f64>&);
+template struct Sweeps<f16>;
+template struct Sweeps<bf16>;
 template struct Sweeps<f32>;
 template struct Sweeps<f64>;
 

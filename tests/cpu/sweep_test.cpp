@@ -56,6 +56,37 @@ TEST_CASE_TEMPLATE("cpu: 16-bit conversions give the scalar ones' bits", T, nn::
   });
 }
 
+TEST_CASE_TEMPLATE("cpu: 16-bit arithmetic rounds the f32 result, at every number", T, nn::f16, nn::bf16) {
+  std::vector<T> x(65536), y(x.size());
+  for (std::size_t i = 0; i < x.size(); ++i) x[i].bits = static_cast<std::uint16_t>(i);
+  const auto same = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  on_each_set(1, [&](const nn::Cpu& device) {
+    const auto wide = nn::convert<float>(nn::dynamic_view(device, x.data(), 1, 65536));
+    // 1.5 makes ties, and rounding would carry the last one's bits into a zero.
+    for (const float factor : {1.5F, -0.3F, std::bit_cast<float>(0x7fffffffU)}) {
+      const auto expected = nn::download(nn::convert<T>(nn::scale(wide, factor)));
+      for (const Index run : {5, 16, 45, 5000}) {
+        y = x;
+        for (Index first = 0; first < std::ssize(y); first += run) {
+          const auto some = nn::dynamic_view(device, &y[first], 1, std::min(run, std::ssize(y) - first));
+          nn::scale(some, factor, some);
+        }
+        CHECK_MESSAGE(std::ranges::equal(y, expected, same), "times ", factor, " in runs of ", run);
+      }
+    }
+  });
+}
+
+TEST_CASE("cpu: a bf16 dot product survives terms beyond f32's range") {
+  on_each_set(1, [](const nn::Cpu& device) {
+    Numbers a(300, 0), b(300, 0x1p100);
+    a[7] = 0x1p100, a[23] = -0x1p100, a[299] = 0x1p-99;
+    CHECK(float{nn::dot(nn::upload<1, nn::bf16>(device, a), nn::upload<1, nn::bf16>(device, b))} == 2);
+    const auto tiny = nn::upload<1, nn::bf16>(device, Numbers(1024, 0x1p-66));
+    CHECK(float{nn::dot(tiny, tiny)} == 0x1p-122F);
+  });
+}
+
 TEST_CASE("cpu: threads share a copy of long rows, and keep every bit") {
   constexpr Index rows = 301, columns = 999, stride = 1003;
   const nn::Cpu device({.threads = 3});

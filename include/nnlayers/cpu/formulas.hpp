@@ -39,21 +39,33 @@ inline constexpr bool spreads_column = false;
 template <class F, int Inputs>
 inline constexpr bool spreads_column<EachElement<F, Inputs>> = Inputs > 1;
 
+// These cost less than a pass that converts their operands, so they have kernels for 16-bit elements too.
 template <class R>
-using RowFormulas =
-    TypeList<ops::SoftmaxRow, ops::SoftmaxRowSlopes, ops::LayerNormRow<R>, ops::LayerNormRowSlopes<R>,
-             EachElement<ops::Plus, 2>, EachElement<ops::Minus, 2>, EachElement<ops::Times, 2>,
-             EachElement<ops::Hypot, 2>, EachElement<ops::HypotOfF16, 2>, EachElement<ops::Scaled<R>, 1>,
-             EachElement<ops::ScaledPlus<R>, 2>, EachElement<ops::ProductPlusScaled<R>, 3>,
-             EachElement<ops::Same, 1>, EachElement<ops::Constant<R>, 0>, EachElement<ops::Leaked, 2>,
-             EachElement<ops::Leaked, 3>, EachElement<ops::LeakGradient, 2>,
-             EachElement<ops::ActivationValue<Relu>, 1>>;
+using CheapFormulas =
+    TypeList<EachElement<ops::Plus, 2>, EachElement<ops::Minus, 2>, EachElement<ops::Times, 2>,
+             EachElement<ops::Scaled<R>, 1>, EachElement<ops::ScaledPlus<R>, 2>,
+             EachElement<ops::ProductPlusScaled<R>, 3>, EachElement<ops::ActivationValue<Relu>, 1>>;
+template <class R>
+using CheapReductions = TypeList<ops::SumOfMagnitudes, ops::SumOfProducts, ops::EuclideanNorm<R>>;
 
 template <class R>
-using RowReductions = TypeList<ops::SumOfMagnitudes, ops::SumOfProducts, ops::EuclideanNorm<R>,
-                               ops::WinningPosition<ops::Contest::largest, R>,
-                               ops::WinningPosition<ops::Contest::largest_magnitude, R>,
-                               ops::WinningPosition<ops::Contest::smallest_magnitude, R>>;
+using OtherFormulas =
+    TypeList<ops::SoftmaxRow, ops::SoftmaxRowSlopes, ops::LayerNormRow<R>, ops::LayerNormRowSlopes<R>,
+             EachElement<ops::Hypot, 2>, EachElement<ops::HypotOfF16, 2>, EachElement<ops::Same, 1>,
+             EachElement<ops::Constant<R>, 0>, EachElement<ops::Leaked, 2>, EachElement<ops::Leaked, 3>,
+             EachElement<ops::LeakGradient, 2>>;
+template <class R>
+using Contests = TypeList<ops::WinningPosition<ops::Contest::largest, R>,
+                          ops::WinningPosition<ops::Contest::largest_magnitude, R>,
+                          ops::WinningPosition<ops::Contest::smallest_magnitude, R>>;
+
+// Those with a kernel for pieces of T.
+template <class T>
+using RowFormulas =
+    decltype(CheapFormulas<Real<T>>{} + std::conditional_t<Half<T>, TypeList<>, OtherFormulas<T>>{});
+template <class T>
+using RowReductions =
+    decltype(CheapReductions<Real<T>>{} + std::conditional_t<Half<T>, TypeList<>, Contests<T>>{});
 
 template <class Kernel>
 struct Formula {

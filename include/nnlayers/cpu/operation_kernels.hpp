@@ -14,14 +14,16 @@ struct OperationKernels {
   static void transform(const Cpu& device, const F& f, Strided<Out> y, const StridedInputs<T, Count>& x) {
     using R = WiderReal<Out, T>;
     Sweep sweep = sweep_for<F>(x, y);
-    if constexpr (constexpr int which = RowFormulas<R>::template position_of<EachElement<F, Count>>;
+    using Held = std::conditional_t<
+        std::is_same_v<Out, T> && RowFormulas<T>::template position_of<EachElement<F, Count>> >= 0, T, R>;
+    if constexpr (constexpr int which = RowFormulas<Held>::template position_of<EachElement<F, Count>>;
                   which >= 0) {
       const EachElement<F, Count> formula{f};
       sweep.only_copies = std::is_same_v<F, ops::Same> || std::is_same_v<F, ops::Constant<R>>;
       sweep.spreads_column = spreads_column<EachElement<F, Count>>;
-      Sweeps<R>::run(device, sweep, which, &formula);
+      Sweeps<Held>::run(device, sweep, which, &formula);
     } else if constexpr (ops::OfActivation<F>) {
-      Sweeps<R>::run(device, sweep, activation_call<typename F::activation, R>());
+      activate(device, sweep, activation_call<typename F::activation, R>());
     } else {
       for_each_piece<R>(device, sweep, [&](const Piece<R>& piece) {
         for (Index row = 0; row < piece.y.rows; ++row) {
@@ -48,9 +50,10 @@ struct OperationKernels {
     } of_task[most_threads];
     const int tasks = device.threads();
     for (int task = 0; task < tasks; ++task) of_task[task].value = reduction.identity;
-    const auto reduce_row = row_reducer<Real<T>, Count>(device, reduction);
+    using Held = std::conditional_t<RowReductions<T>::template position_of<Reduction> >= 0, T, Real<T>>;
+    const auto reduce_row = row_reducer<Held, Count>(device, reduction);
     const Sweep sweep = sweep_for<decltype(reduction.map)>(x);
-    for_each_piece<Real<T>>(device, sweep, [&](const Piece<Real<T>>& piece) {
+    for_each_piece<Held>(device, sweep, [&](const Piece<Held>& piece) {
       Partial sum = reduction.identity;
       for (Index row = 0; row < piece.positions.rows; ++row)
         sum = reduction.combine(sum, reduce_row(piece, row));

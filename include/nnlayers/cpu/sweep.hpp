@@ -10,7 +10,7 @@
 #include <nnlayers/cpu/formulas.hpp>
 
 // The compiled half of the operations. It shares matrices of any element type and strides among the threads
-// and serves them in row-major pieces of f32 or f64, so a functor costs its user's compiler one plain loop.
+// and serves them in row-major pieces of one type, so a functor costs its user's compiler one plain loop.
 
 namespace nnlayers::detail::cpu {
 
@@ -105,20 +105,22 @@ auto fold_row(const Reduction& reduction, const Piece<R>& piece, Index row, Inde
 template <class R>
 using ReductionKernel = void (*)(const Piece<R>& piece, Index row, void* partial);
 
-// Compiled in the library for f32 and f64.
+// R is the type that the pieces hold. If that has 16 bits, all the operands have it too.
 template <class R>
 struct Sweeps {
   using Visit = void (*)(const void* context, const Piece<R>& piece);
 
   // Each task visits its pieces in order.
   static void run(const Cpu& device, const Sweep& sweep, Visit visit, const void* context);
-  // With one input, an activation's values; with two, the second times its slopes at the first.
-  static void run(const Cpu& device, const Sweep& sweep, const ActivationCall<R>& call);
   // `which` is the formula's position in RowFormulas.
   static void run(const Cpu& device, const Sweep& sweep, int which, const void* formula);
   // `which` is a position in RowReductions.
   static ReductionKernel<R> reduction(const Cpu& device, int which);
 };
+
+// With one input, an activation's values; with two, the second times its slopes at the first.
+template <class R>
+void activate(const Cpu& device, const Sweep& sweep, const ActivationCall<R>& call);
 
 template <class R, class Body>
 void for_each_piece(const Cpu& device, const Sweep& sweep, const Body& body) {

@@ -98,29 +98,28 @@ template <class R>
   }
 }
 
-template <class R, class... Activations, class... Losses, class... Rules, class... OfRows,
-          class... Reductions>
+template <class R, class... Activations, class... Losses, class... Rules>
 constexpr FormulaTable<R> table(TypeList<Activations...> /*activations*/, TypeList<Losses...> /*losses*/,
-                                TypeList<Rules...> /*rules*/, TypeList<OfRows...> /*rows*/,
-                                TypeList<Reductions...> /*reductions*/) {
+                                TypeList<Rules...> /*rules*/) {
   return {.activations = {ActivationKernel<R>{values<Activations, R>, slopes<Activations, R>}...},
           .losses = {score<Losses, R>...},
           .rules = {apply<Rules, R>...},
-          .rows = {each_row<OfRows, R>...},
-          .reductions = {reduce_row<Reductions, R>...},
-          .stage = stage<R>,
-          .unstage = unstage<R>,
           .all_finite = all_finite<R>,
           .lerp = lerp<R>,
           .add_rows = add_rows<R>};
 }
 
+template <class T>
+constexpr auto piece_kernels =
+    []<class... OfRows, class... Reductions>(TypeList<OfRows...>, TypeList<Reductions...>) {
+      return PieceKernels<T>{{each_row<OfRows, T>...}, {reduce_row<Reductions, T>...}, stage<T>, unstage<T>};
+    }(RowFormulas<T>{}, RowReductions<T>{});
+
 }  // namespace
 
 constinit const FormulaKernels formula_kernels{
-    table<f32>(VectorActivations{}, BuiltinLosses{}, BuiltinRules{}, RowFormulas<f32>{},
-               RowReductions<f32>{}),
-    table<f64>(VectorActivations{}, BuiltinLosses{}, BuiltinRules{}, RowFormulas<f64>{},
-               RowReductions<f64>{})};
+    table<f32>(VectorActivations{}, BuiltinLosses{}, BuiltinRules{}),
+    table<f64>(VectorActivations{}, BuiltinLosses{}, BuiltinRules{}),
+    {piece_kernels<f16>, piece_kernels<bf16>, piece_kernels<f32>, piece_kernels<f64>}};
 
 }  // namespace nnlayers::detail::cpu::NNL_SET

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kernel_tables.hpp"
+#include "simd/halves.hpp"
 #include "simd/vector_math.hpp"
 
 // How each precision rounds numbers into the words of an operand, and multiplies those.
@@ -20,19 +21,10 @@ struct Plain {
   }
 };
 
-// Rounds the bits of f32 numbers to T's fraction: to nearest, ties to even. It may spoil a NaN.
-template <class T, class Words>
-NNL_INLINE Words round_bits(Words bits) {
-  constexpr int dropped = 23 - T::fraction_bits;
-  constexpr std::uint32_t below_step = (1U << dropped) - 1;
-  return (bits + below_step / 2 + ((bits >> dropped) & 1U)) & ~below_step;
-}
-
 // The result keeps f32's range.
 template <class T>
 NNL_INLINE Vector<f32> round_fraction(Vector<f32> x) {
-  const auto rounded = round_bits<T>(std::bit_cast<Native<std::uint32_t, lanes<f32>>>(x));
-  return xsimd::select(xsimd::isnan(x), x, std::bit_cast<Vector<f32>>(rounded));
+  return xsimd::select(xsimd::isnan(x), x, std::bit_cast<Vector<f32>>(round_bits<T>(x)));
 }
 
 // An overflow becomes NaN rather than infinity, which a later Relu or Tanh could turn into a finite number.

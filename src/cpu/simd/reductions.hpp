@@ -13,50 +13,84 @@ NNL_INLINE auto partial_of_row(const Reduction& reduction, const Piece<R>& piece
   return fold_row<4 * lanes<f64>, inputs>(reduction, piece, row);
 }
 
-// The compiler's own loop would load whole vectors and then split them, which takes longer than widening
-// them.
-NNL_INLINE double partial_of_row(const ops::SumOfProducts& reduction, const Piece<f32>& piece, Index row) {
-  constexpr int run = 8 * lanes<f64>;
-  const auto widened = [&](int input, Index column) {
-    Native<f32, lanes<f64>> narrow;
-    std::memcpy(&narrow, &piece.x[input](row, column), sizeof narrow);
-    return __builtin_convertvector(narrow, Native<f64, lanes<f64>>);
-  };
-  const Index whole = piece.positions.columns / run * run;
-  Native<f64, lanes<f64>> sums[4] = {};
-  for (Index first = 0; first < whole; first += run) {
+template <class T>
+concept SummedAsF32 = std::is_same_v<Real<T>, f32>;
+
+// Half a vector of f32, as f64.
+NNL_INLINE Vector<f64> widened(const void* numbers, int half) {
+  Native<f32, lanes<f64>> narrow;
+  std::memcpy(&narrow, static_cast<const f32*>(numbers) + half * lanes<f64>, sizeof narrow);
+  return std::bit_cast<Vector<f64>>(__builtin_convertvector(narrow, Native<f64, lanes<f64>>));
+}
+
+// Adds the products of two vectors' elements.
+template <SummedAsF32 T>
+NNL_INLINE void add_products(Vector<f64> (&sums)[4], const T* a, const T* b) {
+  if constexpr (Half<T>) {
+    const TwoVectors left = load_two(a), right = load_two(b);
     NNL_UNROLL
-    for (int i = 0; i < run; i += lanes<f64>)
-      sums[i / lanes<f64> % 4] += widened(0, first + i) * widened(1, first + i);
+    for (int i = 0; i < 4; ++i) {
+      const auto product = native(left[i / 2] * right[i / 2]);  // exact, unless it leaves f32's range
+      sums[i] += widened(&product, i % 2);
+    }
+  } else {
+    // The compiler's own loop would load whole vectors and then split them, which takes longer than widening
+    // them.
+    NNL_UNROLL
+    for (int i = 0; i < 4; ++i) sums[i] += widened(a, i) * widened(b, i);
   }
-  return sum_of_lanes(std::bit_cast<Vector<f64>>((sums[0] + sums[1]) + (sums[2] + sums[3]))) +
-         fold_row<2, 2>(reduction, piece, row, whole);
+}
+
+// Whether f32's range can have done a sum no harm.
+NNL_INLINE bool is_in_range(double sum) {
+  return std::abs(sum) > 0x1p-60 && std::abs(sum) < std::numeric_limits<double>::infinity();
+}
+
+template <SummedAsF32 T>
+NNL_INLINE double partial_of_row(const ops::SumOfProducts& reduction, const Piece<T>& piece, Index row) {
+  const T* const a = piece.x[0].row(row);
+  const T* const b = piece.x[1].row(row);
+  const Index whole = piece.positions.columns / two_vectors * two_vectors;
+  Vector<f64> sums[4] = {0.0, 0.0, 0.0, 0.0};
+#pragma GCC unroll 2
+  for (Index first = 0; first < whole; first += two_vectors) add_products(sums, a + first, b + first);
+  const double total = sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  if (std::is_same_v<T, bf16> && !is_in_range(total))
+    return fold_row<4 * lanes<f64>, 2>(reduction, piece, row);
+  return total + fold_row<2, 2>(reduction, piece, row, whole);
 }
 
 // Widening every element would bound these sums. Their terms cannot cancel, so short runs lose little in f32,
 // and the row is summed again only if it left f32's range.
-template <class Map, class Finish>
+template <class Map, class Finish, SummedAsF32 T>
   requires std::is_same_v<Map, ops::WideMagnitude> || std::is_same_v<Map, ops::WideSquare>
 NNL_INLINE double partial_of_row(const ops::Reduction<double, Map, ops::Plus, Finish>& reduction,
-                                 const Piece<f32>& piece, Index row) {
-  constexpr Index run = Index{32} * lanes<f32>;
-  const f32* const x = piece.x[0].row(row);
+                                 const Piece<T>& piece, Index row) {
+  constexpr Index run = Index{16} * two_vectors;
+  const T* const x = piece.x[0].row(row);
+  const auto terms = [=](Index i) {
+    const TwoVectors both = load_two(x + i);
+    return Map::of(both[0]) + Map::of(both[1]);
+  };
   const Index width = piece.positions.columns;
-  const Index whole = width / run * run;
+  Index done = width / run * run;
   double total = 0;
   // Each sum has a quarter of the row: memory serves four streams faster than one.
-  const Index quarter = whole / 4;
+  const Index quarter = done / 4;
   for (Index first = 0; first < quarter; first += run / 4) {
     Vector<f32> sums[4];
     NNL_UNROLL
-    for (int i = 0; i < run / lanes<f32>; ++i) {
-      const Vector<f32> term = Map::of(load(x + i % 4 * quarter + first + i / 4 * lanes<f32>));
-      sums[i % 4] = i < 4 ? term : sums[i % 4] + term;
+    for (int i = 0; i < run / two_vectors; ++i) {
+      const Vector<f32> next = terms(i % 4 * quarter + first + i / 4 * two_vectors);
+      sums[i % 4] = i < 4 ? next : sums[i % 4] + next;
     }
     total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
-  const bool in_range = total > 0x1p-60 && total < std::numeric_limits<double>::infinity();
-  return (in_range ? total : 0) + fold_row<4 * lanes<f64>, 1>(reduction, piece, row, in_range ? whole : 0);
+  Vector<f32> rest(0.0F);
+  for (; done + two_vectors <= width; done += two_vectors) rest += terms(done);
+  total += sum_of_lanes(rest);
+  return is_in_range(total) ? total + fold_row<2, 1>(reduction, piece, row, done)
+                            : fold_row<4 * lanes<f64>, 1>(reduction, piece, row);
 }
 
 // The sum says whether the squares were ordinary ones. If not, the row is summed again, all of it scaled.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernel_tables.hpp"
+#include "simd/halves.hpp"
 #include "simd/vector_math.hpp"
 
 // One row spread over the lanes, as losses and row formulas see it.
@@ -71,6 +72,33 @@ struct FormulaRow {
   }
 };
 
+// The same for 16-bit elements, which only element-wise formulas meet.
+template <Half T, bool SpreadsFirst, int... Input>
+struct HalfRow {
+  T* y;
+  std::array<const T*, sizeof...(Input)> x;
+  Index width;
+
+  template <class F>
+  NNL_INLINE void set(F f) const {
+    if (width < two_vectors) {
+      for (Index i = 0; i < width; ++i) y[i] = T(f(f32{x[Input][SpreadsFirst && Input == 0 ? 0 : i]}...));
+      return;
+    }
+    const Vector<f32> spread(SpreadsFirst ? f32{*x[0]} : 0);
+    const auto results = [&](Index i) {
+      const TwoVectors inputs[]{SpreadsFirst && Input == 0 ? TwoVectors{spread, spread}
+                                                           : load_two(x[Input] + i)...};
+      return TwoVectors{f(inputs[Input][0]...), f(inputs[Input][1]...)};
+    };
+    // The last vectors overlap those before. They are read first, since y may be an input.
+    const Index last = width - two_vectors;
+    const TwoVectors end = results(last);
+    for (Index i = 0; i < last; i += two_vectors) store_two(y + i, results(i));
+    store_two(y + last, end);
+  }
+};
+
 template <class F, class Row>
 NNL_INLINE void apply_to_row(const F& formula, const Row& row) {
   formula(row);
@@ -94,16 +122,19 @@ template <class F, class R>
 [[gnu::flatten]] void each_row(const void* options, const Piece<R>& piece) {
   const Matrix<R> y = piece.y;
   const F formula = *static_cast<const F*>(options);
-  const R share = 1 / static_cast<R>(y.columns);
+  [[maybe_unused]] const Real<R> share = 1 / static_cast<Real<R>>(y.columns);
   const auto run = [&]<bool Spreads, int... Input>(std::bool_constant<Spreads>,
                                                    std::integer_sequence<int, Input...>) {
     // Copies, which no store can change.
     [[maybe_unused]] const std::array<Matrix<const R>, F::inputs> x{piece.x[Input]...};
-    const bool passes_caches = piece.passes_caches;
+    [[maybe_unused]] const bool passes_caches = piece.passes_caches;
     for (Index i = 0; i < y.rows; ++i) {
-      const FormulaRow<R, Spreads, Input...> row{
-          y.row(i), {x[Input].row(i)...}, y.columns, share, passes_caches};
-      apply_to_row(formula, row);
+      if constexpr (Half<R>) {
+        formula(HalfRow<R, Spreads, Input...>{y.row(i), {x[Input].row(i)...}, y.columns});
+      } else {
+        apply_to_row(formula, FormulaRow<R, Spreads, Input...>{
+                                  y.row(i), {x[Input].row(i)...}, y.columns, share, passes_caches});
+      }
     }
   };
   constexpr auto inputs = std::make_integer_sequence<int, F::inputs>{};

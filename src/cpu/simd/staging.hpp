@@ -53,6 +53,26 @@ NNL_INLINE void transpose_narrow(Matrix<const R> from, Matrix<R> to) {
   });
 }
 
+// The reverse, into packed rows of up to `Most` elements. Each is stored as a whole vector, whose end the
+// later rows overwrite. Returns how many rows it has done, which leaves the last few.
+template <class R, int Most = lanes<R>>
+NNL_INLINE Index interleave(Matrix<const R> from, Matrix<R> to) {
+  if constexpr (Most > 2) {
+    if (to.columns <= Most / 2) return interleave<R, Most / 2>(from, to);
+  }
+  Index row = 0;
+  for (; row + 2 * lanes<R> <= to.rows; row += lanes<R>) {
+    Vector<R> square[lanes<R>];
+    NNL_UNROLL
+    for (int i = 0; i < lanes<R>; ++i)
+      square[i] = i < Most ? load(&from(smaller(i, to.columns - 1), row)) : square[i % Most];
+    transpose<R>(square);
+    NNL_UNROLL
+    for (int i = 0; i < lanes<R>; ++i) store(to.row(row + i), square[i]);
+  }
+  return row;
+}
+
 template <int First>
 constexpr int every_other(int i) {
   return 2 * i + First;
@@ -107,6 +127,12 @@ template <class T>
       if (to.row_stride == 1 && from.column_stride == 1)
         return transpose_all(from.matrix(), to.transposed().matrix());
     }
+    if (to.row_stride == 1 && to.column_stride == to.rows && from.column_stride == 1 && to.rows > 1 &&
+        to.rows < lanes<T>) {
+      const Index done = interleave(from.matrix(), to.transposed().matrix());
+      to.data = &to(0, done), from.data = &from(0, done);
+      to.columns = from.columns = to.columns - done;
+    }
     if (to.row_stride == 1 && from.column_stride == 1 && to.rows >= lanes<T>) {
       if (to.columns == 2 && from.row_stride == 2)
         return transpose_pairs(from.matrix(), to.transposed().matrix());
@@ -124,68 +150,56 @@ template <class T>
 
 inline constexpr int conversion_group = 32;
 
-// Converts at least one group faster than the compiler's loop does, or returns false.
+// Like `load_two` and `store_two`, but each keeps the order.
+template <class T>
+NNL_INLINE TwoVectors load_in_order(const T* from) {
+  if constexpr (std::is_same_v<T, bf16>) {
+    const auto widen = [](const bf16* some) {
+      Native<std::uint16_t, lanes<f32>> narrow;
+      std::memcpy(&narrow, some, sizeof narrow);
+      return std::bit_cast<Vector<f32>>(__builtin_convertvector(narrow, Words) << 16);
+    };
+    return {widen(from), widen(from + lanes<f32>)};
+  } else {
+    return load_two(from);
+  }
+}
+
+template <class T>
+NNL_INLINE void store_in_order(T* to, const TwoVectors& x) {
+  if constexpr (std::is_same_v<T, bf16>) {
+    using Halves = Native<std::uint16_t, two_vectors>;
+    const Halves upper = [&]<int... I>(std::integer_sequence<int, I...>) {
+      return __builtin_shufflevector(Halves(round_bits<bf16>(x[0])), Halves(round_bits<bf16>(x[1])),
+                                     every_other<1>(I)...);
+    }(std::make_integer_sequence<int, two_vectors>{});
+    std::memcpy(static_cast<void*>(to), &upper, sizeof upper);
+  } else {
+    store_two(to, x);
+  }
+}
+
+// Converts at least one group faster than the compiler's loop does. A NaN fails the whole run, since vectors
+// give it other bits than Float16 does.
 template <class To, class From>
-NNL_INLINE bool convert_quickly(To* /*to*/, const From* /*from*/, Index /*count*/) {
-  return false;
-}
-
-#ifdef __F16C__
-
-// `convert(i)` does 16 elements and flags any NaN. A NaN fails the whole run, since these instructions give
-// it other bits than Float16 does.
-template <class Convert>
-NNL_INLINE bool convert_numbers(Index count, Convert convert) {
-  __m256 nans = _mm256_setzero_ps();
+NNL_INLINE bool convert_quickly(To* to, const From* from, Index count) {
+  xsimd::batch_bool<f32> has_nan(false);
   for_groups<conversion_group>(count, [&](Index first) {
-    nans = _mm256_or_ps(nans, _mm256_or_ps(convert(first), convert(first + 16)));
-  });
-  return _mm256_movemask_ps(nans) == 0;
-}
-
-template <Half T>
-NNL_INLINE bool convert_quickly(f32* to, const T* from, Index count) {
-  const auto widen = [=](Index i) {
-    const __m128i narrow = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i));
-    const __m256 wide = std::is_same_v<T, f16>
-                            ? _mm256_cvtph_ps(narrow)
-                            : _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(narrow), 16));
-    _mm256_storeu_ps(to + i, wide);
-    return wide;
-  };
-  const bool numbers = convert_numbers(count, [=](Index i) {
-    const __m256 low = widen(i);
-    return _mm256_cmp_ps(low, widen(i + 8), _CMP_UNORD_Q);
-  });
-  return std::is_same_v<T, bf16> || numbers;  // a shift keeps every bit
-}
-
-template <Half T>
-NNL_INLINE bool convert_quickly(T* to, const f32* from, Index count) {
-  return convert_numbers(count, [=](Index i) {
-    const __m256 low = _mm256_loadu_ps(from + i);
-    const __m256 high = _mm256_loadu_ps(from + i + 8);
-    if constexpr (std::is_same_v<T, f16>) {
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i), _mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT));
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i + 8),
-                       _mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT));
-    } else {
-      const auto rounded = [](__m256 x) {
-        return std::bit_cast<__m256i>(round_bits<bf16>(std::bit_cast<Native<std::uint32_t, 8>>(x)) >> 16);
-      };
-      const __m256i quarters = _mm256_packus_epi32(rounded(low), rounded(high));
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + i),
-                          _mm256_permute4x64_epi64(quarters, _MM_SHUFFLE(3, 1, 2, 0)));
+    NNL_UNROLL
+    for (int i = 0; i < conversion_group; i += two_vectors) {
+      const TwoVectors x = load_in_order(from + first + i);
+      store_in_order(to + first + i, x);
+      has_nan = has_nan | xsimd::isnan(x[0] + x[1]);
     }
-    return _mm256_cmp_ps(low, high, _CMP_UNORD_Q);
   });
+  return std::is_same_v<From, bf16> || !xsimd::any(has_nan);  // a shift keeps every bit
 }
-
-#endif
 
 template <class To, class From>
 [[gnu::noinline, gnu::flatten]] void convert_run(To* to, const From* from, Index count) {
-  if (count >= conversion_group && convert_quickly(to, from, count)) return;
+  if constexpr (std::is_same_v<WiderReal<To, From>, f32>) {
+    if (count >= conversion_group && convert_quickly(to, from, count)) return;
+  }
   fill_row(to, count, [=](Index i) { return to_element<To>(from[i]); });
 }
 
@@ -227,12 +241,12 @@ NNL_INLINE void exchange(Matrix<R> piece, Strided<T> x) {
   }
 }
 
-// Calls `body(Strided<T>)` with x's own element type, which is no wider than R.
+// Calls `body(Strided<T>)` with x's own element type, which is R or, unless R has 16 bits, a narrower one.
 template <class R, class Body>
 NNL_INLINE void with_element_type(const AnyStrided& x, Body body) {
-  for_each_index<ElementTypes::position_of<R> + 1>([&](auto type) {
-    using T = ElementTypes::At<decltype(type)::value>;
-    if (type == x.type) body(Strided<T>(static_cast<T*>(x.data), x));
+  for_each_index<Half<R> ? 1 : ElementTypes::position_of<R> + 1>([&](auto type) {
+    using T = std::conditional_t<Half<R>, R, ElementTypes::At<decltype(type)::value>>;
+    if (x.type == ElementTypes::position_of<T>) body(Strided<T>(static_cast<T*>(x.data), x));
   });
 }
 

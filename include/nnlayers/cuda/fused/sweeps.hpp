@@ -159,8 +159,9 @@ class SweepBudget {
     for (std::size_t i = first; lean && i-- > 0;) {
       layers[i].input_at = places.take(column_bytes * network.layers[i].in, forward(i), forward(i + 1));
     }
-    // A gradient tile of fewer than 64 rows reads a little way past its operand.
-    constexpr int slack_bytes = 1024;
+    // A gradient tile of fewer than 64 rows reads up to 768 bytes past its operand. memcheck takes
+    // the operand's blocks to be contiguous, which for 16 columns reaches twice as far.
+    constexpr int slack_bytes = 1536;
     group_bytes = places.bytes() + slack_bytes;
   }
 };

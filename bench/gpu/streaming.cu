@@ -1,4 +1,4 @@
-// Times `fit` on host data, beside its parts alone: packing rows, copying them, and training on the card's.
+// Times `fit` on host data, beside its parts alone: copying the rows, and training on the card's.
 
 #include <cstdio>
 
@@ -6,16 +6,14 @@
 
 namespace {
 
-constexpr int inputs = 256;
 constexpr int outputs = 4;
-constexpr Index rows = Index{1} << 20;
-constexpr Index row_bytes = sizeof(float) * (inputs + outputs);
-constexpr Index run_rows = Index{1} << 14;
-constexpr int repeats = 3;  // after one to warm up
+constexpr std::size_t run_bytes = std::size_t{1} << 24;
+constexpr Index runs = 64;
+constexpr int repeats = 5;  // after one to warm up
 
-template <class Device>
+template <int Inputs, class Device>
 struct Data {
-  nn::Batch<float, inputs, Device> x;
+  nn::Batch<float, Inputs, Device> x;
   nn::Batch<float, outputs, Device> targets;
 };
 
@@ -42,46 +40,33 @@ double median_milliseconds(Call call) {
 
 // The best that the link can do: an epoch's bytes, from memory that is pinned already.
 double time_copies(const nn::Cuda& device) {
-  constexpr std::size_t bytes = run_rows * row_bytes;
-  const auto pinned = device.context().pinned_pool().allocate(bytes);
-  const auto on_card = device.pool().allocate(bytes);
+  const auto pinned = device.context().pinned_pool().allocate(run_bytes);
+  const auto on_card = device.pool().allocate(run_bytes);
   return median_milliseconds([&] {
-    for (Index first = 0; first < rows; first += run_rows) {
-      nn::detail::check(cudaMemcpyAsync(on_card.as<void>(), pinned.as<void>(), bytes, cudaMemcpyHostToDevice,
-                                        device.stream()),
+    for (Index run = 0; run < runs; ++run) {
+      nn::detail::check(cudaMemcpyAsync(on_card.as<void>(), pinned.as<void>(), run_bytes,
+                                        cudaMemcpyHostToDevice, device.stream()),
                         "copy");
     }
     device.synchronize();
   });
 }
 
-double time_packing(const Data<nn::Cpu>& data, bool shuffle) {
-  namespace cpu = nn::detail::cpu;
-  const nn::Cpu& host = data.x.device();
-  Data<nn::Cpu> run{{host, run_rows}, {host, run_rows}};
-  const nn::detail::Permutation order(rows, nn::detail::Random(1));
-  return median_milliseconds([&] {
-    for (Index first = 0; first < rows; first += run_rows) {
-      cpu::gather_rows(host,
-                       {{cpu::bytes_of(run.x.matrix()), cpu::bytes_of(data.x.matrix())},
-                        {cpu::bytes_of(run.targets.matrix()), cpu::bytes_of(data.targets.matrix())}},
-                       shuffle ? &order : nullptr, first);
-    }
-  });
-}
-
+template <int Inputs>
 struct Bench {
+  static constexpr Index rows = runs * run_bytes / (sizeof(float) * (Inputs + outputs));
+
   nn::Cuda device;
   nn::Cpu host;
-  Data<nn::Cuda> uploaded{random_batch<inputs>(device, rows, 1), random_batch<outputs>(device, rows, 2)};
-  Data<nn::Cpu> kept{on_host(host, uploaded.x), on_host(host, uploaded.targets)};
+  Data<Inputs, nn::Cuda> uploaded{random_batch<Inputs>(device, rows, 1),
+                                  random_batch<outputs>(device, rows, 2)};
+  Data<Inputs, nn::Cpu> kept{on_host(host, uploaded.x), on_host(host, uploaded.targets)};
   double copying = time_copies(device);
-  std::array<double, 2> packing{time_packing(kept, false), time_packing(kept, true)};
 
-  template <class Model>
+  template <int... Hidden>
   void compare(const char* name, Index batch_size, bool shuffle) const {
     const auto train = [&](const auto& data) {
-      auto net = nn::build<Model, nn::f16>(device);
+      auto net = nn::build<nn::Mlp<nn::Relu, Inputs, Hidden..., outputs>, nn::f16>(device);
       nn::Trainer trainer(net, nn::Mse{}, nn::Adam{});
       const double time = median_milliseconds(
           [&] { trainer.fit(data.x, data.targets, {.batch_size = batch_size, .shuffle = shuffle}); });
@@ -90,8 +75,8 @@ struct Bench {
     const auto [computing, wanted] = train(uploaded);
     const auto [streamed, found] = train(kept);
     require_agreement(name, found, wanted, 0);
-    std::printf("| %s | %d | %s | %.1f | %.1f | %.1f | %.1f | %.0f%% |\n", name, static_cast<int>(batch_size),
-                shuffle ? "yes" : "no", packing[shuffle], copying, computing, streamed,
+    std::printf("| %s | %d | %s | %.1f | %.1f | %.1f | %.0f%% |\n", name, static_cast<int>(batch_size),
+                shuffle ? "yes" : "no", copying, computing, streamed,
                 100 * std::max(copying, computing) / streamed);
     std::fflush(stdout);
   }
@@ -100,18 +85,18 @@ struct Bench {
 }  // namespace
 
 int main() try {
-  using Light = nn::Mlp<nn::Relu, inputs, 64, outputs>;
-  using Heavy = nn::Mlp<nn::Relu, inputs, 2048, 2048, outputs>;
-  const Bench bench;
-  std::printf("\nMilliseconds for an f16 epoch of %.2f GB, from %s to %s\n\n", 1e-9 * rows * row_bytes,
-              bench.host.name().c_str(), bench.device.name().c_str());
-  std::puts(
-      "| Network | Batch | Shuffled | Pack only | Copy only | Compute only | Streamed | Of the slower |");
-  std::puts("|---|--:|---|--:|--:|--:|--:|--:|");
-  bench.compare<Light>("256-64-4", 8192, false);
-  bench.compare<Light>("256-64-4", 8192, true);
-  bench.compare<Light>("256-64-4", 256, true);
-  bench.compare<Heavy>("256-2048-2048-4", 8192, true);
+  const Bench<256> bench;
+  std::printf("\nMilliseconds for an f16 epoch of 1 GiB, from %s to %s\n\n", bench.host.name().c_str(),
+              bench.device.name().c_str());
+  std::puts("| Network | Batch | Shuffled | Copy only | Compute only | Streamed | Of the slower |");
+  std::puts("|---|--:|---|--:|--:|--:|--:|");
+  bench.compare<64>("256-64-4", 8192, false);
+  bench.compare<64>("256-64-4", 8192, true);
+  bench.compare<64>("256-64-4", 256, true);
+  bench.compare<2048, 2048>("256-2048-2048-4", 8192, true);
+  const Bench<32> narrow;
+  narrow.compare<64>("32-64-4", 16384, false);
+  narrow.compare<64>("32-64-4", 16384, true);
 } catch (const nn::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

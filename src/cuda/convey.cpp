@@ -1,10 +1,11 @@
 #include <nnlayers/cuda/convey.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <future>
 #include <mutex>
-#include <vector>
 
 #include "resources.hpp"
 
@@ -13,20 +14,20 @@ namespace {
 
 constexpr const char* operation = "copy from the host";
 
-// How many parcels one thread has queued, for the other to wait on. A stream that waits for an event takes
-// its latest record, so the two threads must make their calls in order.
+// How far one stage has come, for the next to wait on. A stream that waits for an event takes its latest
+// record, so the threads must make their calls in order.
 class Count {
  public:
   void add_one() {
     const std::scoped_lock lock(mutex_);
     ++count_;
-    changed_.notify_one();
+    changed_.notify_all();
   }
 
   void close() {
     const std::scoped_lock lock(mutex_);
     closed_ = true;
-    changed_.notify_one();
+    changed_.notify_all();
   }
 
   // False if it was closed short of that.
@@ -43,10 +44,10 @@ class Count {
   bool closed_ = false;
 };
 
-// A thread that ends, even by throwing, must not leave the other waiting.
+// A thread that ends, even by throwing, must not leave the others waiting.
 using ClosedAtExit = std::unique_ptr<Count, decltype([](Count* count) { count->close(); })>;
 
-// A ring of slots, which one thread fills through a stream of its own while another uses them.
+// A ring of slots. Some threads pack them, one copies them through a stream of its own, and one uses them.
 class Conveyor {
  public:
   Conveyor(const Cuda& device, const Parcels& parcels)
@@ -56,7 +57,7 @@ class Conveyor {
     on_card_ = device.pool().allocate(bytes);
     pinned_ = device.context().pinned_pool().scratch(bytes);
     for (std::size_t at = 0; at < bytes; at += slot_bytes) {
-      slots_.push_back({pinned_.as<std::byte>() + at, on_card_.as<std::byte>() + at});
+      slots_.emplace_back(pinned_.as<std::byte>() + at, on_card_.as<std::byte>() + at);
       // The pool's memory is free only in the order of the device's stream.
       check(cudaEventRecord(slots_.back().used.get(), device.stream()), operation);
     }
@@ -70,19 +71,42 @@ class Conveyor {
     if (cudaStreamSynchronize(copies_.get()) != cudaSuccess) cudaGetLastError();
   }
 
+  // Threads take pieces in turn and go on to the next parcel's, so a slow one holds up none of the others.
+  void pack_some() {
+    try {
+      for (Index piece = next_piece_++; piece < parcels_.count * parcels_.pieces; piece = next_piece_++) {
+        const Index parcel = piece / parcels_.pieces;
+        if (!copied_.reaches(parcel - slot_count_ + 1)) return;
+        Slot& slot = slot_of(parcel);
+        parcels_.pack(parcel, piece % parcels_.pieces, slot.pinned);
+        if (++slot.pieces_done % parcels_.pieces == 0) slot.packed.add_one();
+      }
+    } catch (...) {
+      stop_packing();
+      throw;
+    }
+  }
+
+  void stop_packing() {
+    for (Slot& slot : slots_) slot.packed.close();
+  }
+
   void send_all() {
-    const ClosedAtExit closing(&sent_);
+    const ClosedAtExit closing[] = {ClosedAtExit(&sent_), ClosedAtExit(&copied_)};
     check(cudaSetDevice(device_.index()), operation);
     for (Index parcel = 0; parcel < parcels_.count; ++parcel) {
-      const Slot& slot = slot_of(parcel);
-      check(cudaEventSynchronize(slot.arrived.get()), operation);
-      const std::size_t bytes = parcels_.pack(parcel, slot.pinned);
-      if (!used_.reaches(parcel - slot_count_ + 1)) return;
+      Slot& slot = slot_of(parcel);
+      if (!slot.packed.reaches(parcel / slot_count_ + 1) || !used_.reaches(parcel - slot_count_ + 1)) return;
       check(cudaStreamWaitEvent(copies_.get(), slot.used.get()), operation);
-      check(cudaMemcpyAsync(slot.on_card, slot.pinned, bytes, cudaMemcpyHostToDevice, copies_.get()),
+      check(cudaMemcpyAsync(slot.on_card, slot.pinned, parcels_.bytes(parcel), cudaMemcpyHostToDevice,
+                            copies_.get()),
             operation);
       check(cudaEventRecord(slot.arrived.get(), copies_.get()), operation);
       sent_.add_one();
+      if (parcel == 0) continue;
+      // This parcel keeps the link busy meanwhile.
+      check(cudaEventSynchronize(slot_of(parcel - 1).arrived.get()), operation);
+      copied_.add_one();
     }
   }
 
@@ -98,25 +122,29 @@ class Conveyor {
   }
 
  private:
-  static constexpr Index most_slots = 3;  // one for each stage
+  static constexpr Index most_slots = 4;  // one for each stage
 
   struct Slot {
     std::byte* pinned;
     std::byte* on_card;
     OwnedEvent arrived = make_event();  // `pinned` may be written and `on_card` read
     OwnedEvent used = make_event();     // `on_card` may be written
+    std::atomic<Index> pieces_done = 0;
+    Count packed{};
   };
 
-  const Slot& slot_of(Index parcel) const { return slots_[static_cast<std::size_t>(parcel % slot_count_)]; }
+  Slot& slot_of(Index parcel) { return slots_[static_cast<std::size_t>(parcel % slot_count_)]; }
 
   const Cuda& device_;
   const Parcels& parcels_;
   Index slot_count_;
   Allocation on_card_;
   Allocation pinned_;
-  std::vector<Slot> slots_;
+  std::deque<Slot> slots_;
   OwnedStream copies_;
+  std::atomic<Index> next_piece_ = 0;
   Count sent_;
+  Count copied_;
   Count used_;
 };
 
@@ -126,10 +154,17 @@ void convey_parcels(const Cuda& device, const Parcels& parcels) {
   require(!device.context().capturing(), operation, "host data cannot be captured in a graph");
   const CurrentCard current(device.index());
   Conveyor conveyor(device, parcels);
-  // Launching small steps can take all of this thread's time, so another packs. Its future joins it.
+  // Launching small steps can take all of this thread's time, so others do the rest. Their futures join them.
   auto sender = std::async(std::launch::async, [&] { conveyor.send_all(); });
+  // The sender must not be left waiting, even if the packers never start.
+  using Stopper = std::unique_ptr<Conveyor, decltype([](Conveyor* own) { own->stop_packing(); })>;
+  auto packers = std::async(std::launch::async, [&, stopper = Stopper(&conveyor)]() mutable {
+    const Stopper at_exit = std::move(stopper);
+    parcels.on_threads([&] { conveyor.pack_some(); });
+  });
   conveyor.use_all();
   sender.get();
+  packers.get();
 }
 
 }  // namespace nnlayers::detail

@@ -106,6 +106,25 @@ TEST_CASE("cpu: a large parcel holds the right rows, whatever their width") {
   }
 }
 
+GPU_TEST("parcels that several threads pack in pieces arrive whole") {
+  constexpr Index pieces = 37;
+  const nn::Cuda device;
+  const nn::Cpu host({.threads = 5});
+  std::vector<Index> found, want(200 * pieces);
+  std::iota(want.begin(), want.end(), 0);
+  const auto bytes = [](Index) { return pieces * sizeof(Index); };
+  const auto on_threads = [&](const auto& work) { nn::detail::cpu::on_threads(host, pieces, work); };
+  const auto pack = [&](Index parcel, Index piece, std::byte* to) {
+    reinterpret_cast<Index*>(to)[piece] = parcel * pieces + piece;
+  };
+  const auto use = [&](Index, const std::byte* from) {
+    std::ranges::copy(nn::download(nn::view<1>(device, reinterpret_cast<const Index*>(from), pieces)),
+                      std::back_inserter(found));
+  };
+  nn::detail::convey_parcels(device, {200, bytes(0), pieces, bytes, on_threads, pack, use});
+  CHECK((found == want));
+}
+
 GPU_TEST("bad host data is refused") {
   const nn::Cpu host;
   const nn::Cuda device = test_gpu();
@@ -120,17 +139,20 @@ GPU_TEST("parcels arrive in order, and an error on either thread stops both") {
   const nn::Cuda device;
   Index arrived = 0;
   const auto convey = [&](Index bad_pack, Index bad_use) {
-    const auto pack = [&](Index parcel, std::byte* to) {
+    const auto pack = [&](Index parcel, Index /*piece*/, std::byte* to) {
       nn::detail::require(parcel != bad_pack, "pack", "failed");
       std::memcpy(to, &parcel, sizeof parcel);
-      return sizeof parcel;
     };
+    const auto bytes = [](Index) { return sizeof(Index); };
+    const auto on_this_thread = [](const auto& work) { work(); };
     const auto use = [&](Index parcel, const std::byte* from) {
       nn::detail::require(parcel != bad_use, "use", "failed");
       arrived += nn::download(nn::view<1>(device, reinterpret_cast<const Index*>(from), 1))[0] == parcel;
     };
     arrived = 0;
-    return error_of([&] { nn::detail::convey_parcels(device, {20, sizeof(Index), pack, use}); });
+    return error_of([&] {
+      nn::detail::convey_parcels(device, {20, sizeof(Index), 1, bytes, on_this_thread, pack, use});
+    });
   };
   CHECK(mentions(convey(7, -1), {"pack"}));
   CHECK(arrived == 7);

@@ -20,6 +20,7 @@ namespace nnlayers::detail {
 //   share(device, owner, operation)      returns a guard: while it lives, `device` may use `owner`'s memory
 //   gather_bytes                         a constant: how much `fit` should shuffle ahead of its steps
 //   pack(device, to_x, x, to_targets, targets, order or null, first, rows)   on the host: gathers both
+//   on_threads(device, most, work)       on the host: calls `work()` on up to that many threads
 //   convey(device, Parcels)              on a device other than the host: see cuda/convey.hpp
 // Arithmetic:
 //   linear_forward<Activation>(device, x, weight, const T* bias or null, y, Write)

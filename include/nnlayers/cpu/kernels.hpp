@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <functional>
 #include <initializer_list>
 #include <type_traits>
 
@@ -46,6 +47,9 @@ struct RowCopy {
 void gather_rows(const Cpu& device, std::initializer_list<RowCopy> copies, const Permutation* order,
                  Index first);
 
+// Calls `work` on up to `most` threads at once.
+void on_threads(const Cpu& device, Index most, const std::function<void()>& work);
+
 }  // namespace cpu
 
 template <>
@@ -81,6 +85,8 @@ struct Kernels<Cpu> : cpu::OperationKernels {
     cpu::gather_rows(device, {{as_bytes(to_x), as_bytes(x)}, {as_bytes(to_targets), as_bytes(targets)}},
                      &order, first);
   }
+
+  static constexpr auto on_threads = cpu::on_threads;
 
   template <class X, class Target>
   static void pack(const Cpu& device, std::byte* to_x, Matrix<X> x, std::byte* to_targets,

@@ -11,14 +11,18 @@ namespace nnlayers::detail {
 struct Parcels {
   Index count = 0;
   std::size_t most_bytes = 0;
-  // Writes one into host memory and returns its size. It runs on another thread, ahead of `use`.
-  std::function<std::size_t(Index, std::byte*)> pack;
+  Index pieces = 1;  // of each parcel
+  std::function<std::size_t(Index)> bytes;
+  // Calls its argument on any number of the host's threads at once, and waits for them.
+  std::function<void(const std::function<void()>&)> on_threads;
+  // Writes one piece into a parcel's host memory. It runs on those threads, ahead of `use`.
+  std::function<void(Index parcel, Index piece, std::byte*)> pack;
   // Queues work on the device's stream that reads one from the card's memory. Later work may not read it.
   std::function<void(Index, const std::byte*)> use;
 };
 
-// Packs, copies and uses each parcel in turn, with the three stages overlapped. It holds three parcels at
-// most, and waits for the copies but not for the work. What either function throws ends it.
+// Packs, copies and uses each parcel in turn, with the three stages overlapped. It holds four parcels at
+// most, and waits for the copies but not for the work. What any function throws ends it.
 void convey_parcels(const Cuda& device, const Parcels& parcels);
 
 }  // namespace nnlayers::detail

@@ -26,22 +26,32 @@ class StreamedMinibatches {
   void for_each_run(Random random, Visit visit) const {
     const Permutation order(inputs_.rows(), random);
     const Cuts& runs = batching_.runs();
-    const auto pack = [&](Index run, std::byte* parcel) {
-      const Index rows = runs.size(run);
-      Kernels<DeviceOf<InputView>>::pack(inputs_.device(), parcel, read(inputs_), parcel + targets_at(rows),
-                                         read(targets_), batching_.shuffles() ? &order : nullptr,
-                                         runs.first(run), rows);
-      return parcel_bytes(rows);
+    const Index piece_rows = ceil_div(piece_bytes, row_bytes_of<InputView, TargetView>);
+    const Index pieces = ceil_div(runs.largest(), piece_rows);
+    const auto bytes = [&](Index run) { return parcel_bytes(runs.size(run)); };
+    const auto on_threads = [&](const auto& work) { Host::on_threads(inputs_.device(), pieces, work); };
+    const auto pack = [&](Index run, Index piece, std::byte* parcel) {
+      const Index first = piece * piece_rows;
+      const Index rows = std::min(piece_rows, runs.size(run) - first);
+      if (rows <= 0) return;
+      Host::pack(inputs_.device(), parcel + first * row_bytes_of<InputView>, read(inputs_),
+                 parcel + targets_at(runs.size(run)) + first * row_bytes_of<TargetView>, read(targets_),
+                 batching_.shuffles() ? &order : nullptr, runs.first(run) + first, rows);
     };
     const auto use = [&](Index run, const std::byte* parcel) {
       const Index rows = runs.size(run);
       visit(arrived<InputView>(parcel, rows), arrived<TargetView>(parcel + targets_at(rows), rows),
             runs.first(run));
     };
-    Kernels<Device>::convey(device_, {runs.count(), parcel_bytes(runs.largest()), pack, use});
+    Kernels<Device>::convey(
+        device_, {runs.count(), parcel_bytes(runs.largest()), pieces, bytes, on_threads, pack, use});
   }
 
  private:
+  using Host = Kernels<DeviceOf<InputView>>;
+
+  static constexpr Index piece_bytes = Index{1} << 18;
+
   // Aligned as a batch of their own would be.
   static Index targets_at(Index rows) { return round_up(rows * row_bytes_of<InputView>, 256); }
 

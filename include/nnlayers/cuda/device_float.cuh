@@ -1,7 +1,7 @@
 #pragma once
 
 #include <nnlayers/cuda/sine.cuh>
-#include <nnlayers/math/functions.hpp>
+#include <nnlayers/math/activations.hpp>
 
 // Floats for the formulas inside a tile. CUDA's division, sine and cosine each branch to a slow path, which
 // stops a thread from working on several elements at once. These do not.
@@ -61,7 +61,9 @@ struct VectorMath<DeviceFloat<Level>> {
       const float square = fminf(x.value * x.value, 16);
       return tanh(x.value * (1.128143F + square * (0.1040812F + square * -0.001786479F)));
     } else {
-      return erff(x.value);
+      float tail = log2_of_erfc(abs(x)).value;
+      asm("ex2.approx.ftz.f32 %0,%0;" : "+f"(tail));
+      return copysignf(1 - tail, x.value);
     }
   }
   // The hardware's sine is good to 2^-21 only in absolute terms, which tiny angles would show.
@@ -69,5 +71,15 @@ struct VectorMath<DeviceFloat<Level>> {
   __device__ static F cos(F x) { return sine::Angle<>(x.value).cos(); }
   __device__ static F select(bool condition, F if_true, F if_false) { return condition ? if_true : if_false; }
 };
+
+// What an activation is given in place of a float. A user's formula may be written for float alone.
+template <class A, Accuracy Level>
+using NumberFor = std::conditional_t<is_library_activation<A>, DeviceFloat<Level>, float>;
+
+template <Accuracy Level>
+__device__ float plain(DeviceFloat<Level> x) {
+  return x.value;
+}
+__device__ inline float plain(float x) { return x; }
 
 }  // namespace nnlayers::detail

@@ -57,12 +57,7 @@ struct PairActivation {
   // The commonest activation has instructions of its own.
   static constexpr bool is_relu = std::is_same_v<A, Relu> && Half<T> && compiled_for_sm80;
 
-  using Own = DeviceFloat<Half<T> ? Accuracy::quick : Accuracy::full>;
-  // A user's formula may be written for float alone.
-  using Number = std::conditional_t<is_library_activation<A>, Own, float>;
-
-  __device__ static float plain(Own x) { return x.value; }
-  __device__ static float plain(float x) { return x; }
+  using Number = NumberFor<A, Half<T> ? Accuracy::quick : Accuracy::full>;
 };
 
 // Keeps as many of a pair's numbers as lie inside a matrix.

@@ -44,8 +44,13 @@ struct VectorMath<xsimd::batch<R>> {
     return scaled(exp_series(x - n * ln2_head - n * ln2_tail), n, shifted);
   }
 
-  // xsimd's gives NaN for huge arguments.
-  [[gnu::noinline]] static V erf(V x) { return xsimd::erf(within(x, 8)); }
+  NNL_INLINE static V erf(V x) {
+    if constexpr (is_wide) {
+      return wide_erf(x);
+    } else {
+      return xsimd::copysign(1 - exp(log2_of_erfc(abs(x)) * std::numbers::ln2_v<R>), x);
+    }
+  }
 
   // In f32, a minimax fit of x P(x^2) / Q(x^2) on [0, 9]: within 4e-7, in a third of xsimd's operations.
   NNL_INLINE static V tanh(V x) {
@@ -63,6 +68,9 @@ struct VectorMath<xsimd::batch<R>> {
   using Bits = cpu::NNL_SET::Bits<R>;
   static constexpr bool is_wide = std::is_same_v<R, double>;
   static constexpr int fraction_bits = std::numeric_limits<R>::digits - 1;
+
+  // xsimd's gives NaN for huge arguments.
+  [[gnu::noinline]] static V wide_erf(V x) { return xsimd::erf(within(x, 8)); }
 
   // Taylor's terms from this power on, over r^Power.
   template <int Power = 0, std::int64_t Factorial = 1>

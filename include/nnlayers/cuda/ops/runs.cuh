@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <nnlayers/core/strided.hpp>
+#include <nnlayers/cuda/device_float.cuh>
 #include <nnlayers/cuda/launch.cuh>
 #include <nnlayers/cuda/user_code.cuh>
 #include <nnlayers/math/reductions.hpp>
@@ -189,6 +190,9 @@ struct InputRuns {
                                         std::integer_sequence<int, Input...> /*inputs*/) const {
     if constexpr (TakesPosition<F>) {
       return f(position, static_cast<R>(of_input[Input][i])...);
+    } else if constexpr (OfActivation<F> && std::is_same_v<R, f32>) {
+      return plain(
+          f(NumberFor<typename F::activation, Accuracy::full>(static_cast<R>(of_input[Input][i]))...));
     } else {
       return f(static_cast<R>(of_input[Input][i])...);
     }

@@ -32,13 +32,13 @@ struct OperationKernels {
     constexpr int full = full_length<Out, T>;
     // As many single elements as a full run has, unless the inputs would then overfill the registers.
     constexpr int singles = Count <= 3 ? full : 2;
-    const bool aligned = allows_runs<full>(y) && allows_runs<full, Repeats::any>(x);
-    split_into_walks<full, singles>(x, aligned, [&]<class Walk>(const Walk& walk) {
-      // A thread for each turn, rather than a few that loop: the card then ends them all together.
-      const Index blocks = ceil_div(walk.turns(), threads);
-      launch(device, transform_kernel<Walk, F, Out, T, Count>, {static_cast<unsigned>(blocks), threads}, f, y,
-             x, walk);
-    });
+    split_into_walks<full, singles, row_inputs_of<F>>(
+        x, allows_runs<full>(y), [&]<class Walk>(const Walk& walk) {
+          // A thread for each turn, rather than a few that loop: the card then ends them all together.
+          const Index blocks = ceil_div(walk.turns(), threads);
+          launch(device, transform_kernel<Walk, F, Out, T, Count>, {static_cast<unsigned>(blocks), threads},
+                 f, y, x, walk);
+        });
   }
 
   template <class F, class T>

@@ -71,7 +71,7 @@ void run_reduce(const Cuda& device, const Reduction& reduction, Out* result,
   Partial* const partials = scratch.as<Partial>();
   unsigned count = 0;
   constexpr int singles = Count <= 2 ? std::min(2 * full, 8) : 2;
-  split_into_walks<full, singles>(x, allows_runs<full, Repeats::any>(x), [&]<class Walk>(const Walk& walk) {
+  split_into_walks<full, singles>(x, true, [&]<class Walk>(const Walk& walk) {
     const auto blocks =
         static_cast<unsigned>(alone ? 1 : std::min(ceil_div(walk.turns(), reduce_threads), most_blocks));
     launch(device, reduce_kernel<Walk, Reduction, Partial, Out, T, Count>, {blocks, reduce_threads},

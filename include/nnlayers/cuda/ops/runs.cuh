@@ -131,10 +131,11 @@ struct InputRuns {
   ElementRun<T, Length> of_input[Count > 0 ? Count : 1];
 
   template <Repeats Which = Repeats::none>
-  __device__ __forceinline__ void load(const StridedInputs<T, Count>& x, const Spot& at) {
+  __device__ __forceinline__ void load(const StridedInputs<T, Count>& x, const Spot& at, int inputs = Count) {
     spot = at;
     NNL_UNROLL
     for (int i = 0; i != Count; ++i) {
+      if (i >= inputs) continue;
       const T* const first = spot.in(x.at[i]);
       Length > 1 && repeats<Which>(i, x.at[i]) ? of_input[i].load_first(first) : of_input[i].load(first);
     }
@@ -208,13 +209,16 @@ struct Turn {
 
   // Calls `visit(InputRuns, counts)` `Runs` times. Where there is no room it is given the first run again,
   // which does not count: a branch round the loads would let the compiler delay some until others had
-  // arrived.
-  template <class R, int Length, int Runs, Repeats Which, class T, int Count, class Visit>
+  // arrived. The last `Shared` inputs are the same in all the runs.
+  template <class R, int Length, int Runs, Repeats Which, int Shared = 0, class T, int Count, class Visit>
   __device__ __forceinline__ void take(const StridedInputs<T, Count>& x, Visit visit) const {
     InputRuns<R, T, Count, Length> runs[Runs];
     NNL_UNROLL
-    for (int i = 0; i < Runs; ++i)
-      runs[i].template load<Which>(x, {first, step, has(i) ? static_cast<unsigned>(i) : 0});
+    for (int i = 0; i < Runs; ++i) {
+      if (Shared > 0 && i > 0) runs[i] = runs[0];
+      runs[i].template load<Which>(x, {first, step, has(i) ? static_cast<unsigned>(i) : 0},
+                                   i > 0 ? Count - Shared : Count);
+    }
     NNL_UNROLL
     for (int i = 0; i < Runs; ++i) {
       runs[i].template spread<Which>(x);

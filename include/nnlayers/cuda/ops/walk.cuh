@@ -9,10 +9,12 @@
 namespace nnlayers::detail::ops {
 
 // Some columns of every row, cut into turns of `Runs` runs. Neighbouring turns touch neighbouring memory.
-template <int Length, int Runs>
+// The last `RowInputs` inputs repeat one row. If there are any, turns go down the rows, and load those once.
+template <int Length, int Runs, int RowInputs = 0>
 class Walk {
  public:
   static constexpr int length = Length;
+  static constexpr Repeats repeats = RowInputs > 0 ? Repeats::none : Repeats::any;
 
   template <class T, int Count>
   Walk(const StridedInputs<T, Count>& x, Index first_column, Index end_column)
@@ -25,7 +27,7 @@ class Walk {
       across_ = ceil_div(runs, patch_columns);
       turns_ = ceil_div(rows_, patch_rows * Runs) * across_ * group;
       step_.rows = patch_rows;
-    } else if (rows_ == 1 || runs >= 4 * group * Runs) {
+    } else if (RowInputs == 0 && (rows_ == 1 || runs >= 4 * group * Runs)) {
       way_ = Way::along_rows;
       across_ = ceil_div(runs, group * Runs);
       turns_ = rows_ * across_ * group;
@@ -46,7 +48,7 @@ class Walk {
     const Place first = start_of(turn);
     if (first.row >= rows_ || first.column >= end_column_) return;
     const Index room = way_ == Way::along_rows ? end_column_ - first.column : rows_ - first.row;
-    Turn{first, step_, room}.template take<R, Length, Runs, Repeats::any>(x, visit);
+    Turn{first, step_, room}.template take<R, Length, Runs, repeats, RowInputs>(x, visit);
   }
 
  private:
@@ -86,17 +88,21 @@ class Walk {
   Step step_;
 };
 
-// Calls `launch(Walk)` for the full runs of each row, and then for the elements left over. A turn has two
+// Calls `launch(Walk)` for the full runs of each row, and then for the elements left over. A turn has a few
 // full runs, or `Singles` elements.
-template <int Length, int Singles, class T, int Count, class Launch>
-void split_into_walks(const StridedInputs<T, Count>& x, bool aligned, Launch launch) {
+template <int Length, int Singles, int RowInputs = 0, class T, int Count, class Launch>
+void split_into_walks(const StridedInputs<T, Count>& x, bool output_allows_runs, Launch launch) {
+  using InRuns = Walk<Length, (RowInputs > 0 ? 4 : 2), RowInputs>;
+  const bool aligned = output_allows_runs && allows_runs<Length, InRuns::repeats>(x) &&
+                       std::all_of(x.at + Count - RowInputs, x.at + Count,
+                                   [](const Layout& row) { return row.row_stride == 0; });
   // Below this many elements a second launch costs more than full runs save.
   constexpr Index least_to_split = Index{1} << 20;
   const Layout& shape = x.positions;
   if (shape.size() == 0) return;
   const bool uses_runs = aligned && (shape.columns % Length == 0 || shape.size() >= least_to_split);
   const Index in_runs = uses_runs ? shape.columns / Length * Length : 0;
-  if (in_runs > 0) launch(Walk<Length, 2>(x, 0, in_runs));
+  if (in_runs > 0) launch(InRuns(x, 0, in_runs));
   if (in_runs < shape.columns) launch(Walk<1, Singles>(x, in_runs, shape.columns));
 }
 

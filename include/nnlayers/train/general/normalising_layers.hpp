@@ -156,7 +156,7 @@ struct Output {
 
 struct GainTerm {
   template <class R>
-  NNL_HOST_DEVICE R operator()(R x, R mean, R scale, R dy) const {
+  NNL_HOST_DEVICE R operator()(R x, R dy, R mean, R scale) const {
     return Output{}(x, mean, scale, dy, R(0));
   }
 };
@@ -164,13 +164,22 @@ struct GainTerm {
 template <class R>
 struct InputSlope {
   R share;
-  NNL_HOST_DEVICE R operator()(R x, R mean, R scale, R dy, R gain, R gain_gradient, R shift_gradient) const {
+  NNL_HOST_DEVICE R operator()(R x, R dy, R mean, R scale, R gain, R gain_gradient, R shift_gradient) const {
     return gain *
            ops::Standardised<R>{mean, scale}.slope(x, dy, shift_gradient * share, gain_gradient * share);
   }
 };
 
 }  // namespace batch_norm
+
+template <>
+inline constexpr int ops::row_inputs_of<batch_norm::SquaredDeviation> = 1;
+template <>
+inline constexpr int ops::row_inputs_of<batch_norm::Output> = 4;
+template <>
+inline constexpr int ops::row_inputs_of<batch_norm::GainTerm> = 2;
+template <class R>
+inline constexpr int ops::row_inputs_of<batch_norm::InputSlope<R>> = 5;
 
 template <int Width>
 struct LayerCode<BatchNorm<Width>> {
@@ -201,11 +210,11 @@ struct LayerCode<BatchNorm<Width>> {
     const auto& x = call.x;
     const auto mean = broadcast(row(call, batch_norm::batch_mean), x);
     const auto scale = broadcast(row(call, batch_norm::batch_scale), x);
-    nnlayers::transform(batch_norm::GainTerm{}, zip(x, mean, scale, call.dy), call.dx);
+    nnlayers::transform(batch_norm::GainTerm{}, zip(x, call.dy, mean, scale), call.dx);
     column_sums(call.dx, gain_of(call.gradients));
     column_sums(call.dy, shift_of(call.gradients));
     nnlayers::transform(batch_norm::InputSlope<R>{1 / static_cast<R>(x.rows())},
-                        zip(x, mean, scale, call.dy, broadcast(gain_of(call.parameters), x),
+                        zip(x, call.dy, mean, scale, broadcast(gain_of(call.parameters), x),
                             broadcast(gain_of(call.gradients), x), broadcast(shift_of(call.gradients), x)),
                         call.dx);
   }

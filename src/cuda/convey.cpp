@@ -122,7 +122,7 @@ class Conveyor {
   }
 
  private:
-  static constexpr Index most_slots = 4;  // one for each stage
+  static constexpr Index most_slots = 4;  // one for each stage, and one for the quicker packers to start on
 
   struct Slot {
     std::byte* pinned;

@@ -66,6 +66,24 @@ DEVICE_TEST("a checkpoint of a run that diverged gives back its best weights") {
   CHECK(nn::download(resumed.net.parameters()) == nn::download(unbroken.net.parameters()));
 }
 
+DEVICE_TEST("a checkpoint keeps the best weights though on_epoch changed the network first") {
+  const Scratch scratch;
+  const auto x = nn::zeros<3>(device, 1);
+  const auto targets = nn::upload<2>(device, std::vector{1.0F, 1.0F});
+  const auto fit = [&](Run<Device>& run, int epochs) {
+    const auto spoil_and_save = [&](const nn::Epoch& /*epoch*/) {
+      run.net.set_parameters(std::vector<float>(Model::parameter_count, -3));
+      nn::save(run.trainer, scratch / "last");
+    };
+    run.trainer.fit(x, targets, {.epochs = epochs, .on_epoch = spoil_and_save, .early_stopping = {5}});
+  };
+  Run<Device> unbroken(device, 1), resumed(device, 2);
+  fit(unbroken, 1);
+  nn::load(resumed.trainer, scratch / "last");
+  fit(resumed, 0);
+  CHECK(nn::download(resumed.net.parameters()) == nn::download(unbroken.net.parameters()));
+}
+
 DEVICE_TEST("a run with early stopping resumes from any epoch, and starts afresh on other data") {
   const Scratch scratch;
   const auto file_of = [&](auto epoch) { return scratch / std::to_string(epoch).c_str(); };

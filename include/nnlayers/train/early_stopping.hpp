@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -18,7 +19,7 @@ inline void check(const EarlyStopping& options) {
 // How far early stopping has come.
 struct StoppingState {
   Index rows = 0;         // of the training data; 0 while nothing is watched
-  double probe_loss = 0;  // of the last epoch's weights, on rows that tell one job's data from another's
+  double probe_loss = 0;  // of a checkpoint's weights, on rows that tell one job's data from another's
   double least_loss = std::numeric_limits<double>::infinity();
   Index epochs_since = 0;
 };
@@ -31,28 +32,32 @@ class BestEpoch {
   BestEpoch(const StoppingState& state, std::optional<Weights<R, Device>> best)
       : state_(state), best_(std::move(best)) {}
 
-  const StoppingState& state() const { return state_; }
+  // For a checkpoint. `on_epoch` may have changed the weights since they were scored.
+  StoppingState state() const {
+    StoppingState state = state_;
+    if (probe_loss_ && state.rows > 0) state.probe_loss = probe_loss_();
+    return state;
+  }
+
   const std::optional<Weights<R, Device>>& best() const { return best_; }
 
   // Goes on from a checkpoint's state, unless its losses were on other data. If that run had stopped, this
   // one starts as its next `fit` would: afresh, from the best weights.
-  template <class Probe>
-  void start(const EarlyStopping& options, Index rows, Probe probe_loss, auto& network) {
+  void start(const EarlyStopping& options, Index rows, std::function<double()> probe_loss, auto& network) {
     const bool is_same_job = options.patience > 0 && state_.rows == rows && is_saved_loss(probe_loss());
     const bool had_stopped = is_same_job && state_.epochs_since >= options.patience;
     if (had_stopped && options.restore_best) restore(network);
     if (!is_same_job || had_stopped) *this = {{.rows = options.patience > 0 ? rows : 0}, {}};
     if (!options.restore_best) best_.reset();
     options_ = options;
+    probe_loss_ = std::move(probe_loss);
     keep(network.weights);
   }
 
   bool has_patience() const { return options_.patience == 0 || state_.epochs_since < options_.patience; }
 
-  template <class Probe>
-  void consider(const Epoch& epoch, Probe probe_loss, const Weights<R, Device>& weights) {
+  void consider(const Epoch& epoch, const Weights<R, Device>& weights) {
     if (options_.patience == 0) return;
-    state_.probe_loss = epoch.validation_loss ? *epoch.validation_loss : probe_loss();
     ++state_.epochs_since;
     const double loss = epoch.validation_loss.value_or(epoch.loss);
     require(std::isfinite(loss) || std::isfinite(state_.least_loss) || has_patience(), "fit",
@@ -85,6 +90,7 @@ class BestEpoch {
   }
 
   EarlyStopping options_;
+  std::function<double()> probe_loss_;
   StoppingState state_;
   std::optional<Weights<R, Device>> best_;
 };

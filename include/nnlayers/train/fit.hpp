@@ -41,7 +41,7 @@ class Fit {
       best.start(options_.early_stopping, x.rows(), probe_loss, network());
       for (Index epoch = 0; epoch < options_.epochs && best.has_patience(); ++epoch) {
         history.push_back(run_epoch(batches, progress));
-        best.consider(history.back(), probe_loss, network().weights);
+        best.consider(history.back(), network().weights);
         progress.finish_epoch(history.back());
         if (options_.on_epoch) options_.on_epoch(history.back());
       }

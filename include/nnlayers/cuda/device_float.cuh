@@ -61,7 +61,13 @@ struct VectorMath<DeviceFloat<Level>> {
       const float square = fminf(x.value * x.value, 16);
       return tanh(x.value * (1.128143F + square * (0.1040812F + square * -0.001786479F)));
     } else {
-      float tail = log2_of_erfc(abs(x)).value;
+      // A minimax fit of log2(1 - erf), which falls for ever. Gelu needs only a small absolute error, which
+      // takes fewer instructions than erff's small relative one.
+      const float size = fabsf(x.value);
+      float tail = size * -4.53585557e-5F + 4.45507322e-4F;
+      tail = (tail * size - 1.48944067e-3F) * size - 7.74631092e-4F;
+      tail = (tail * size + 0.0282536822F) * size - 0.148481616F;
+      tail = ((tail * size - 0.918416393F) * size - 1.62790859F) * size;
       asm("ex2.approx.ftz.f32 %0,%0;" : "+f"(tail));
       return copysignf(1 - tail, x.value);
     }

@@ -15,17 +15,6 @@ namespace detail {
 template <class Vector>
 struct VectorMath {};
 
-// log2(1 - erf(x)) for x >= 0, as a minimax fit that puts erf within 6e-8. That bound is absolute, which is
-// all that Gelu needs in f32. It falls for ever, so x needs no limit.
-template <class T>
-NNL_HOST_DEVICE T log2_of_erfc(T x) {
-  T sum = x * T(-4.53585557e-5F) + T(4.45507322e-4F);
-  sum = (sum * x - T(1.48944067e-3F)) * x - T(7.74631092e-4F);
-  sum = (sum * x + T(0.0282536822F)) * x - T(0.148481616F);
-  sum = (sum * x - T(0.918416393F)) * x - T(1.62790859F);
-  return sum * x;
-}
-
 }  // namespace detail
 
 namespace math {

@@ -44,11 +44,18 @@ struct VectorMath<xsimd::batch<R>> {
     return scaled(exp_series(x - n * ln2_head - n * ln2_tail), n, shifted);
   }
 
+  // In f32, a fit like that of tanh below, and as close.
   NNL_INLINE static V erf(V x) {
     if constexpr (is_wide) {
       return wide_erf(x);
     } else {
-      return xsimd::copysign(1 - exp(log2_of_erfc(abs(x)) * std::numbers::ln2_v<R>), x);
+      const V s = at_most(x * x, V(3.9F * 3.9F));
+      const V p =
+          ((((s * 0.053631688F + 7.5190465F) * s + 100.362488F) * s + 1385.46079F) * s + 5020.63558F) * s +
+          29515.0415F;
+      const V q =
+          ((((s + 30.9109412F) * s + 395.214282F) * s + 3001.74535F) * s + 13168.391F) * s + 26157.0276F;
+      return within(x * p / q, 1);
     }
   }
 

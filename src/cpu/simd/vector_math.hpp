@@ -44,18 +44,20 @@ struct VectorMath<xsimd::batch<R>> {
     return scaled(exp_series(x - n * ln2_head - n * ln2_tail), n, shifted);
   }
 
-  // In f32, a fit like that of tanh below, and as close.
+  // In f32, a minimax fit of 1 - 1 / P(|x|)^8. Its error is absolute, and shrinks as x grows, which suits
+  // Gelu.
   NNL_INLINE static V erf(V x) {
     if constexpr (is_wide) {
       return wide_erf(x);
     } else {
-      const V s = at_most(x * x, V(3.9F * 3.9F));
-      const V p =
-          ((((s * 0.053631688F + 7.5190465F) * s + 100.362488F) * s + 1385.46079F) * s + 5020.63558F) * s +
-          29515.0415F;
-      const V q =
-          ((((s + 30.9109412F) * s + 395.214282F) * s + 3001.74535F) * s + 13168.391F) * s + 26157.0276F;
-      return within(x * p / q, 1);
+      const V size = abs(x);
+      V p = ((size * 4.1839122e-5F - 1.44593168e-4F) * size + 6.22305409e-4F) * size + 9.1627532e-4F;
+      p = ((((p * size + 3.63971735e-3F) * size + 0.0244508278F) * size + 0.0895390183F) * size +
+           0.141046633F) *
+              size +
+          1;
+      for (int squaring = 0; squaring < 3; ++squaring) p *= p;
+      return xsimd::copysign(1 - 1 / p, x);
     }
   }
 

@@ -13,7 +13,7 @@ namespace nnlayers::detail::ops {
 template <class F>
 concept TakesPosition = F::takes_position;
 
-// How many of a functor's last inputs it expects to repeat one row. A GPU then loads those less often.
+// How many of a functor's last inputs must each repeat one row. A GPU then loads those less often.
 template <class F>
 inline constexpr int row_inputs_of = 0;
 

@@ -134,7 +134,7 @@ class Call {
 template <class Device, class F, class Out, class T, int Count>
 void run_transform(const Device& device, const F& f, Strided<Out> y, StridedInputs<T, Count> x) {
   if (y.size() == 0) return;
-  lengthen_rows(&y, x);
+  if constexpr (row_inputs_of<F> == 0) lengthen_rows(&y, x);
   Kernels<Device>::transform(device, f, y, x);
 }
 

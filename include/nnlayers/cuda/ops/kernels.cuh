@@ -31,7 +31,7 @@ struct OperationKernels {
   static void transform(const Cuda& device, const F& f, Strided<Out> y, const StridedInputs<T, Count>& x) {
     constexpr int full = full_length<Out, T>;
     // As many single elements as a full run has, unless the inputs would then overfill the registers.
-    constexpr int singles = Count <= 3 ? full : 2;
+    constexpr int singles = Count - row_inputs_of<F> <= 3 ? full : 2;
     split_into_walks<full, singles, row_inputs_of<F>>(
         x, allows_runs<full>(y), [&]<class Walk>(const Walk& walk) {
           // A thread for each turn, rather than a few that loop: the card then ends them all together.

@@ -36,9 +36,10 @@ NNL_HOST_DEVICE bool repeats(int input, const Layout& x) {
   return Which == Repeats::any ? x.column_stride == 0 : Which == Repeats::all_but_first && input > 0;
 }
 
+// Of the first `count` inputs.
 template <int Length, Repeats Which, class T, int Count>
-bool allows_runs(const StridedInputs<T, Count>& x) {
-  for (int i = 0; i != Count; ++i) {
+bool allows_runs(const StridedInputs<T, Count>& x, int count = Count) {
+  for (int i = 0; i != count; ++i) {
     if (repeats<Which>(i, x.at[i]) ? x.at[i].column_stride != 0 : !allows_runs<Length>(x.at[i])) return false;
   }
   return true;
@@ -85,6 +86,14 @@ class ElementRun {
 
   __device__ __forceinline__ void load(const T* first) { words_ = *reinterpret_cast<const Words*>(first); }
 
+  // From any alignment.
+  __device__ __forceinline__ void gather(const T* first, Index stride) {
+    Elements elements;
+    NNL_UNROLL
+    for (int i = 0; i < Length; ++i) elements.at[i] = first[i * stride];
+    words_ = same_bits<Words>(elements);
+  }
+
   // For a repeated element. `spread` must follow, and waits for it, so a thread starts all its loads first.
   __device__ __forceinline__ void load_first(const T* first) {
     if constexpr (Half<T> && Length > 1) {
@@ -130,12 +139,12 @@ struct InputRuns {
   Spot spot;
   ElementRun<T, Length> of_input[Count > 0 ? Count : 1];
 
-  template <Repeats Which = Repeats::none>
-  __device__ __forceinline__ void load(const StridedInputs<T, Count>& x, const Spot& at, int inputs = Count) {
+  // The first `Loaded` inputs.
+  template <Repeats Which = Repeats::none, int Loaded = Count>
+  __device__ __forceinline__ void load(const StridedInputs<T, Count>& x, const Spot& at) {
     spot = at;
     NNL_UNROLL
-    for (int i = 0; i != Count; ++i) {
-      if (i >= inputs) continue;
+    for (int i = 0; i != Loaded; ++i) {
       const T* const first = spot.in(x.at[i]);
       Length > 1 && repeats<Which>(i, x.at[i]) ? of_input[i].load_first(first) : of_input[i].load(first);
     }
@@ -209,15 +218,18 @@ struct Turn {
 
   // Calls `visit(InputRuns, counts)` `Runs` times. Where there is no room it is given the first run again,
   // which does not count: a branch round the loads would let the compiler delay some until others had
-  // arrived. The last `Shared` inputs are the same in all the runs.
+  // arrived. The last `Shared` inputs repeat one row, down which the runs go.
   template <class R, int Length, int Runs, Repeats Which, int Shared = 0, class T, int Count, class Visit>
   __device__ __forceinline__ void take(const StridedInputs<T, Count>& x, Visit visit) const {
     InputRuns<R, T, Count, Length> runs[Runs];
     NNL_UNROLL
-    for (int i = 0; i < Runs; ++i) {
-      if (Shared > 0 && i > 0) runs[i] = runs[0];
-      runs[i].template load<Which>(x, {first, step, has(i) ? static_cast<unsigned>(i) : 0},
-                                   i > 0 ? Count - Shared : Count);
+    for (int i = 0; i < Runs; ++i)
+      runs[i].template load<Which, Count - Shared>(x, {first, step, has(i) ? static_cast<unsigned>(i) : 0});
+    NNL_UNROLL
+    for (int input = Count - Shared; input != Count; ++input) {
+      runs[0].of_input[input].gather(&x.at[input](0, first.column), x.at[input].column_stride);
+      NNL_UNROLL
+      for (int i = 1; i < Runs; ++i) runs[i].of_input[input] = runs[0].of_input[input];
     }
     NNL_UNROLL
     for (int i = 0; i < Runs; ++i) {

@@ -93,9 +93,7 @@ class Walk {
 template <int Length, int Singles, int RowInputs = 0, class T, int Count, class Launch>
 void split_into_walks(const StridedInputs<T, Count>& x, bool output_allows_runs, Launch launch) {
   using InRuns = Walk<Length, (RowInputs > 0 ? 4 : 2), RowInputs>;
-  const bool aligned = output_allows_runs && allows_runs<Length, InRuns::repeats>(x) &&
-                       std::all_of(x.at + Count - RowInputs, x.at + Count,
-                                   [](const Layout& row) { return row.row_stride == 0; });
+  const bool aligned = output_allows_runs && allows_runs<Length, InRuns::repeats>(x, Count - RowInputs);
   // Below this many elements a second launch costs more than full runs save.
   constexpr Index least_to_split = Index{1} << 20;
   const Layout& shape = x.positions;
@@ -103,7 +101,7 @@ void split_into_walks(const StridedInputs<T, Count>& x, bool output_allows_runs,
   const bool uses_runs = aligned && (shape.columns % Length == 0 || shape.size() >= least_to_split);
   const Index in_runs = uses_runs ? shape.columns / Length * Length : 0;
   if (in_runs > 0) launch(InRuns(x, 0, in_runs));
-  if (in_runs < shape.columns) launch(Walk<1, Singles>(x, in_runs, shape.columns));
+  if (in_runs < shape.columns) launch(Walk<1, Singles, RowInputs>(x, in_runs, shape.columns));
 }
 
 }  // namespace nnlayers::detail::ops

@@ -74,6 +74,28 @@ PLAN_TEST("a clipped unit passes no gradient, though 16 bits round its ceiling d
         Values{0, 1, 0});
 }
 
+PLAN_TEST("a hidden Silu in 16 bits is right for inputs of every size") {
+  auto net = nn::build<nn::Mlp<nn::Silu, 1, 1, 1>, nn::bf16>(device);
+  net.set_parameters(Values{1, 0, 1, 0});
+  Values x;
+  for (int exponent = -10; exponent < 100; ++exponent) {
+    for (int digits = -255; digits < 256; digits += 6) x.push_back(std::ldexp(digits, exponent - 8));
+  }
+  const auto pass = net.forward(nn::upload<1, float>(device, x));
+  const Values y = values_of(pass.output());
+  const Values slopes =
+      values_of(net.input_gradient(pass, nn::upload<1, float>(device, Values(x.size(), 1))));
+  const auto is_close = [](double found, double wanted) {
+    return std::abs(found - wanted) <= 0x1p-7 * std::max(std::abs(wanted), 0.125);
+  };
+  Index wrong = 0;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double gate = 1 / (1 + std::exp(-x[i]));
+    wrong += !is_close(y[i], x[i] * gate) || !is_close(slopes[i], gate + x[i] * gate * (1 - gate));
+  }
+  CHECK(wrong == 0);
+}
+
 PLAN_TEST("two runs of f16 training give the same bits") {
   const auto x = nn::upload<32, float>(device, uniform_values(1500 * 32, 1));
   const auto t = nn::upload<3, float>(device, uniform_values(1500 * 3, 2));

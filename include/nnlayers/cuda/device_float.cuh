@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numbers>
+
 #include <nnlayers/cuda/sine.cuh>
 #include <nnlayers/math/activations.hpp>
 
@@ -27,7 +29,8 @@ struct DeviceFloat {
   NNL_HOST_DEVICE DeviceFloat operator*(DeviceFloat other) const { return value * other.value; }
   __device__ DeviceFloat operator/(DeviceFloat other) const {
     if constexpr (Level == Accuracy::quick) {
-      return __fdividef(value, other.value);
+      asm("rcp.approx.ftz.f32 %0,%0;" : "+f"(other.value));
+      return value * other.value;
     } else {
       asm("div.full.f32 %0,%1,%0;" : "+f"(other.value) : "f"(value));
       return other;
@@ -43,7 +46,16 @@ struct VectorMath<DeviceFloat<Level>> {
   using F = DeviceFloat<Level>;
   static constexpr bool quick = Level == Accuracy::quick;
 
-  __device__ static F exp(F x) { return quick ? __expf(x.value) : expf(x.value); }
+  __device__ static F exp(F x) {
+    return quick ? exp2(x.value * std::numbers::log2e_v<float>) : expf(x.value);
+  }
+  // The special function unit bounds these layers, and this uses it once where an exponential and a division
+  // take two turns.
+  __device__ static F sigmoid_gate(F x)
+    requires quick
+  {
+    return tanh(x.value / 2).value / 2 + 0.5F;
+  }
   __device__ static F tanh(F x) {
     if constexpr (quick) {
       asm("tanh.approx.f32 %0,%0;" : "+f"(x.value));
@@ -68,14 +80,20 @@ struct VectorMath<DeviceFloat<Level>> {
       tail = (tail * size - 1.48944067e-3F) * size - 7.74631092e-4F;
       tail = (tail * size + 0.0282536822F) * size - 0.148481616F;
       tail = ((tail * size - 0.918416393F) * size - 1.62790859F) * size;
-      asm("ex2.approx.ftz.f32 %0,%0;" : "+f"(tail));
-      return copysignf(1 - tail, x.value);
+      return copysignf(1 - exp2(tail), x.value);
     }
   }
   // The hardware's sine is good to 2^-21 only in absolute terms, which tiny angles would show.
   __device__ static F sin(F x) { return sine::Angle<>(x.value).sin(); }
   __device__ static F cos(F x) { return sine::Angle<>(x.value).cos(); }
   __device__ static F select(bool condition, F if_true, F if_false) { return condition ? if_true : if_false; }
+
+ private:
+  // CUDA's own spends three more instructions on denormal results.
+  __device__ static float exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0,%0;" : "+f"(x));
+    return x;
+  }
 };
 
 // What an activation is given in place of a float. A user's formula may be written for float alone.

@@ -27,6 +27,17 @@ NNL_HOST_DEVICE T gated(T x, T gate) {
   return math::select(gate == T(0), T(0), x * gate);
 }
 
+// A sigmoid for such a gate, which need only be close in absolute terms. A number type may have a quicker
+// one.
+template <class T>
+NNL_HOST_DEVICE T sigmoid_gate(T x) {
+  if constexpr (requires { VectorMath<T>::sigmoid_gate(x); }) {
+    return VectorMath<T>::sigmoid_gate(x);
+  } else {
+    return math::sigmoid(x);
+  }
+}
+
 }  // namespace detail
 
 struct Identity {
@@ -129,11 +140,11 @@ struct Silu {
   static constexpr auto slope_from = SlopeFrom::input;
   template <class T>
   NNL_HOST_DEVICE static T value(T x) {
-    return detail::gated(x, math::sigmoid(x));
+    return detail::gated(x, detail::sigmoid_gate(x));
   }
   template <class T>
   NNL_HOST_DEVICE static T slope(T x) {
-    const T gate = math::sigmoid(x);
+    const T gate = detail::sigmoid_gate(x);
     return gate + detail::gated(x, Sigmoid::slope(gate));
   }
 };
@@ -177,7 +188,7 @@ struct GeluTanh {
   static constexpr auto slope_from = SlopeFrom::input;
   template <class T>
   NNL_HOST_DEVICE static T value(T x) {
-    return detail::gated(x, math::sigmoid(logit(x)));
+    return detail::gated(x, detail::sigmoid_gate(logit(x)));
   }
   template <class T>
   NNL_HOST_DEVICE static T slope(T x) {

@@ -140,20 +140,23 @@ class ChainedForwardPass {
     return sums;
   }
 
+  // Each slope is stored as its value is found, since they share most of their work.
+  template <int I, bool StoresSlopes, class L = Layer<I>>
+  __device__ __forceinline__ auto activated(const Sums<float, L::sums>& sums) const {
+    using Activation = PairActivation<typename L::Activation, T>;
+    [[maybe_unused]] const OwnPairs slopes(job_.slopes[I], tile_);
+    return Steps<T, L::out>::of(sums, [&](float a, float b, int block, [[maybe_unused]] int half) {
+      if constexpr (StoresSlopes)
+        slopes(block, half) = without_padding(Activation::slopes(a, b), block, L::outputs).at[0];
+      return without_padding(Activation::outputs(a, b, block), block, L::outputs);
+    });
+  }
+
   // From layer I's sums to the head.
   template <int I, class L = Layer<I>>
   __device__ __forceinline__ void carry(const Sums<float, L::sums>& sums) {
-    using Activation = PairActivation<typename L::Activation, T>;
-    if constexpr (!Activation::memo_is_output) {
-      if (keeps()) {
-        Steps<T, L::out>::of(sums, [](float a, float b, int block, int) {
-          return without_padding(Activation::slopes(a, b), block, L::outputs);
-        }).store(job_.slopes[I], tile_);
-      }
-    }
-    const auto input = Steps<T, L::out>::of(sums, [](float a, float b, int block, int) {
-      return without_padding(Activation::outputs(a, b, block), block, L::outputs);
-    });
+    constexpr bool has_slopes = !PairActivation<typename L::Activation, T>::memo_is_output;
+    const auto input = has_slopes && keeps() ? activated<I, has_slopes>(sums) : activated<I, false>(sums);
     if (keeps()) input.store(job_.inputs[I + 1], tile_);
     const auto next_sums = [&] {
       auto next = repeated_bias<Layer<I + 1>>();

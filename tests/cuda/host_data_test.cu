@@ -135,7 +135,7 @@ GPU_TEST("bad host data is refused") {
   CHECK(mentions(error_of([&] { data.outcome_from<float>(host, device, 8, true); }), {"40 rows", "20"}));
 }
 
-GPU_TEST("parcels arrive in order, and an error on either thread stops both") {
+GPU_TEST("parcels arrive in order, and an error in either function stops every thread") {
   const nn::Cuda device;
   Index arrived = 0;
   const auto convey = [&](Index bad_pack, Index bad_use) {

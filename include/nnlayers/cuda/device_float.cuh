@@ -5,13 +5,13 @@
 #include <nnlayers/cuda/sine.cuh>
 #include <nnlayers/math/activations.hpp>
 
-// Floats for the formulas inside a tile. CUDA's division, sine and cosine each branch to a slow path, which
+// Floats for the activations' formulas. CUDA's division, sine and cosine each branch to a slow path, which
 // stops a thread from working on several elements at once. These do not.
 
 namespace nnlayers::detail {
 
 enum class Accuracy {
-  full,   // a few units in the last place
+  full,   // a few units in the last place; for erf, sin and cos, in that of 1
   quick,  // the hardware's approximations: 2^-11 or better, for a value about to be rounded to 16 bits
 };
 

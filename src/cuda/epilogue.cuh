@@ -2,6 +2,7 @@
 
 #include <nnlayers/cuda/linear.hpp>
 
+#include <nnlayers/cuda/device_float.cuh>
 #include <nnlayers/cuda/tiles/runs.cuh>
 
 namespace nnlayers::detail {
@@ -64,12 +65,12 @@ __device__ __forceinline__ void finish_runs(const Epilogue<R>& epilogue, bool wh
   if constexpr (Kind == Product::forward) {
     if (epilogue.before_activation.data != nullptr) store(epilogue.before_activation);
     with_activation(FoldedActivations{}, epilogue.activation, [&]<class A>(A) {
-      each_value([&](int r, int i) { runs[r].at[i] = A::value(runs[r].at[i]); });
+      each_value([&](int r, int i) { runs[r].at[i] = plain(A::value(number_for<A>(runs[r].at[i]))); });
     });
   }
   if (takes_slope) {
     with_activation(FoldedActivations{}, epilogue.activation, [&]<class A>(A) {
-      each_value([&](int r, int i) { runs[r].at[i] *= A::slope(loaded[r].at[i]); });
+      each_value([&](int r, int i) { runs[r].at[i] *= plain(A::slope(number_for<A>(loaded[r].at[i]))); });
     });
   }
   if (epilogue.write == Write::add) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cfloat>
+#include <concepts>
 #include <numbers>
 
 #include <nnlayers/cuda/sine.cuh>
@@ -56,6 +58,17 @@ struct VectorMath<DeviceFloat<Level>> {
   {
     return tanh(x.value / 2).value / 2 + 0.5F;
   }
+  // The largest float stands in for an infinity, and rounds to one in 16 bits. NaN may be lost.
+  __device__ static F made_finite(F x)
+    requires quick
+  {
+#if __CUDA_ARCH__ >= 860
+    asm("min.xorsign.abs.f32 %0,%0,%1;" : "+f"(x.value) : "f"(FLT_MAX));
+    return x;
+#else
+    return fminf(fmaxf(x.value, -FLT_MAX), FLT_MAX);
+#endif
+  }
   __device__ static F tanh(F x) {
     if constexpr (quick) {
       asm("tanh.approx.f32 %0,%0;" : "+f"(x.value));
@@ -104,6 +117,15 @@ template <Accuracy Level>
 __device__ float plain(DeviceFloat<Level> x) {
   return x.value;
 }
-__device__ inline float plain(float x) { return x; }
+template <std::floating_point R>
+__device__ R plain(R x) {
+  return x;
+}
+
+// The same for a number that keeps its full accuracy.
+template <class A, class R>
+__device__ auto number_for(R x) {
+  return std::conditional_t<std::is_same_v<R, float>, NumberFor<A, Accuracy::full>, R>(x);
+}
 
 }  // namespace nnlayers::detail

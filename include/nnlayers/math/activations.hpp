@@ -24,7 +24,11 @@ inline constexpr double ratio_value = static_cast<double>(Ratio::num) / Ratio::d
 // x * gate(x), for a gate that goes from 0 to 1. The limit at -inf is 0, where the product would be NaN.
 template <class T>
 NNL_HOST_DEVICE T gated(T x, T gate) {
-  return math::select(gate == T(0), T(0), x * gate);
+  if constexpr (requires { VectorMath<T>::made_finite(x); }) {
+    return VectorMath<T>::made_finite(x) * gate;
+  } else {
+    return math::select(gate == T(0), T(0), x * gate);
+  }
 }
 
 // A sigmoid for such a gate, which need only be close in absolute terms. A number type may have a quicker

@@ -94,6 +94,11 @@ PLAN_TEST("a hidden Silu in 16 bits is right for inputs of every size") {
     wrong += !is_close(y[i], x[i] * gate) || !is_close(slopes[i], gate + x[i] * gate * (1 - gate));
   }
   CHECK(wrong == 0);
+
+  const Values ends = values_of(net(nn::upload<1, float>(device, Values{INFINITY, -INFINITY, NAN})));
+  CHECK(ends[0] == INFINITY);
+  CHECK(ends[1] == 0);
+  CHECK(std::isnan(ends[2]));
 }
 
 PLAN_TEST("two runs of f16 training give the same bits") {
@@ -133,6 +138,18 @@ PLAN_TEST("a network whose first layer is too large for the chip predicts like t
   const Values x = uniform_values(130 * 601, 1);
   CHECK(relative_error(values_of(net(nn::upload<601, float>(device, x))), reference::Network(net)(x)) <=
         network_accuracy<nn::f16>);
+
+  // A card's warpgroups meet a second and a third tile, for which the weights pass through again.
+  if constexpr (!std::is_same_v<Device, nn::Cpu>) {
+    const Values once = values_of(net(nn::upload<601, float>(device, x)));
+    Values many, wanted;
+    for (int copy = 0; copy < 290; ++copy) {
+      many.insert(many.end(), x.begin(), x.end());
+      wanted.insert(wanted.end(), once.begin(), once.end());
+    }
+    CHECK(relative_error(values_of(net(nn::upload<601, float>(device, many))), wanted) <=
+          network_accuracy<nn::f16>);
+  }
 }
 
 }  // namespace half_test

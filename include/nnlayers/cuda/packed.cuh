@@ -35,6 +35,17 @@ struct Packed {
   // Of the block that starts at this row and column.
   __device__ Index position(Index row, int column) const { return (row >> 3) * band_pairs() + 4 * column; }
 
+  // Stores this lane's four columns of two neighbouring blocks, as they come from a row-major matrix.
+  __device__ static void store_run(Pair* blocks, Pair first, Pair second) {
+    reinterpret_cast<uint2*>(blocks + quad_lane() / 2 * block_pairs)[2 * quad() + lane() % 2] = {first,
+                                                                                                 second};
+  }
+
+  // Of a matrix that lies in panels: one of them.
+  __host__ __device__ Packed panel(int number) const {
+    return {data + number * rows * (column_multiple / 2), rows, column_multiple};
+  }
+
   // Some lines and terms, which make a SharedTile. A line is a row or, if `Transposed`, a column.
   template <int Lines, int Terms, bool Transposed>
   __device__ auto tile(Index line, Index term) const {
@@ -44,10 +55,18 @@ struct Packed {
   }
 };
 
+// How a matrix is packed. A panel is 64 of its columns, packed as a matrix of their own, so that one copy
+// brings a step of a forward product its weights.
+enum class Packing {
+  whole,
+  panels,
+  permuted_panels,  // with columns in `term_in_fragment`'s order, for inputs that come straight from memory
+};
+
 struct PackJob {
   Matrix<const float> from;
   Packed to;
-  bool reorders = false;  // its columns, into `term_in_fragment`'s order
+  Packing packing = Packing::whole;
 };
 
 // For f16 gradients: the largest magnitudes that the blocks of an earlier kernel found, and where the
@@ -80,7 +99,7 @@ inline constexpr int pack_threads = 256;
 // time.
 template <Half T, int Count>
 __global__ __launch_bounds__(pack_threads) void pack_kernel(const __grid_constant__ PackJobs<Count> jobs) {
-  const auto& [from, to, reorders] = jobs.each[blockIdx.y];
+  const auto& [from, to, packing] = jobs.each[blockIdx.y];
   await_earlier_kernels();
   const float scale = jobs.scaling.choose();
   const int across = to.columns / 64;
@@ -94,17 +113,19 @@ __global__ __launch_bounds__(pack_threads) void pack_kernel(const __grid_constan
       for (int r = 0; r < 4; ++r)
         runs[r] = load_run_at<whole.value>(from, 8 * band + quad(), first + 16 * r + 4 * quad_lane());
     });
+    const Packed part = packing == Packing::whole ? to : to.panel(first / 64);
+    Pair* first_block = part.data + part.position(8 * band, packing == Packing::whole ? first : 0);
     NNL_UNROLL
     for (int r = 0; r < 4; ++r) {
       const float (&v)[4] = runs[r].at;
-      const uint2 pairs = {pack<T>(scale * v[0], scale * v[1]), pack<T>(scale * v[2], scale * v[3])};
-      Pair* blocks = to.data + to.position(8 * band, first + 16 * r);
-      if (reorders) {
-        blocks[lane()] = pairs.x;
-        blocks[Packed::block_pairs + lane()] = pairs.y;
+      const Pair left = pack<T>(scale * v[0], scale * v[1]);
+      const Pair right = pack<T>(scale * v[2], scale * v[3]);
+      Pair* blocks = first_block + 2 * r * Packed::block_pairs;
+      if (packing == Packing::permuted_panels) {
+        blocks[lane()] = left;
+        blocks[Packed::block_pairs + lane()] = right;
       } else {
-        reinterpret_cast<uint2*>(blocks + quad_lane() / 2 * Packed::block_pairs)[2 * quad() + lane() % 2] =
-            pairs;
+        Packed::store_run(blocks, left, right);
       }
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <nnlayers/cuda/chained/weight_stream.cuh>
+#include <nnlayers/cuda/chained/launch.cuh>
 #include <nnlayers/cuda/fused/heads.cuh>
 
 namespace nnlayers::detail {
@@ -44,12 +44,12 @@ __device__ __forceinline__ void carry_deltas(const ChainedBackward<Net>& job, in
 // Shared:    a ring of steps of the weights.
 // Registers: each of one or two warpgroups carries 64 rows back through the layers.
 // Tail:      rows past the end get a gradient of zero.
-// Sync:      a block barrier in each step.
+// Sync:      see WeightStream.
 template <class Net>
 __global__ __launch_bounds__(Net::most_groups* group_threads, 1) void chained_backward_kernel(
     const __grid_constant__ ChainedBackward<Net> job) {
   using T = typename Net::T;
-  WeightStream<Net, Net::count - 1> stream(job.weights, job.tiles);
+  ChainedStream<Net, Net::count - 1> stream(job.weights, job.tiles);
   __syncthreads();
   await_earlier_kernels();
   stream.start();
@@ -62,6 +62,7 @@ __global__ __launch_bounds__(Net::most_groups* group_threads, 1) void chained_ba
         Fragment<T, Net::depth>::of(given, [](float a, float b, int) { return Parts<T>::of(a, b); })};
     carry_deltas<Net::count - 1>(job, tile, deltas, stream);
   }
+  stream.finish();
 }
 
 }  // namespace nnlayers::detail

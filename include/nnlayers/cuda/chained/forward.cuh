@@ -1,6 +1,6 @@
 #pragma once
 
-#include <nnlayers/cuda/chained/weight_stream.cuh>
+#include <nnlayers/cuda/chained/launch.cuh>
 #include <nnlayers/cuda/fused/heads.cuh>
 
 namespace nnlayers::detail {
@@ -59,35 +59,16 @@ struct ChainedForward {
   Packed slopes[Net::count];
 };
 
-// Undoes `term_in_fragment`.
-template <class T, int Columns>
-__device__ __forceinline__ Fragment<T, Columns> in_term_order(Fragment<T, Columns> fragment) {
-  fragment.each_step(fragment, [](Pair(&blocks)[4], int) {
-    NNL_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      // Each lane starts with pairs 2t and 2t + 1 of its row's eight, and ends with t and t + 4.
-      const int t = quad_lane();
-      const Pair even = blocks[half];
-      const Pair odd = blocks[2 + half];
-      const Pair first = __shfl_sync(whole_warp, t < 2 ? even : odd, t / 2 + t % 2 * 2, 4);
-      const Pair second = __shfl_sync(whole_warp, t < 2 ? odd : even, t / 2 + (1 - t % 2) * 2, 4);
-      blocks[half] = t % 2 == 0 ? first : second;
-      blocks[2 + half] = t % 2 == 0 ? second : first;
-    }
-  });
-  return fragment;
-}
-
 // One warpgroup's forward passes.
-template <class Net, class Head>
+template <class Net, class Head, bool StoresSlopes>
 class ChainedForwardPass {
   using T = typename Net::T;
-  using Stream = WeightStream<Net, Net::count>;
+  using Stream = ChainedStream<Net, Net::count>;
   template <int I>
   using Layer = typename Net::template Layer<I>;
   static constexpr int depth = Net::depth;
   static constexpr int first_steps = Layer<0>::in / depth;
-  static constexpr int prefetched_steps = 4;
+  static constexpr int prefetched_steps = 2;
 
  public:
   __device__ explicit ChainedForwardPass(const ChainedForward<Net, Head>& job)
@@ -104,6 +85,7 @@ class ChainedForwardPass {
           [&](auto i) { load_bias<Layer<decltype(i)::value>, group_threads>(job_.parameters); });
     __syncthreads();
     for (; tile_ < job_.tiles; tile_ += Stream::tile_advance()) carry<0>(first_sums());
+    stream_.finish();
     head_.finish(tally_);
   }
 
@@ -119,34 +101,40 @@ class ChainedForwardPass {
     raw_.load(job_.x, rows_at(step), step % first_steps * depth);
   }
 
-  // Registers hold only one step, which is too little to cover the latency of global memory.
   __device__ __forceinline__ void prefetch_inputs(int step) const {
-    const OwnRows rows = rows_at(step);
-    const int row = thread_in_group() / 2;
-    const int column = step % first_steps * depth + lane() % 2 * (depth / 2);
-    if (row < rows.count && column < Net::Model::inputs) prefetch_line(&job_.x(rows.first + row, column));
+    raw_.prefetch(job_.x, rows_at(step), step % first_steps * depth);
   }
 
   __device__ __forceinline__ auto first_sums() {
     auto sums = repeated_bias<Layer<0>>();
 #pragma unroll 1
     for (int step = 0; step < first_steps; ++step) {
-      const Steps<T, depth> input{in_term_order(raw_.rounded(step * depth))};
+      const Fragment<T, depth> input = raw_.rounded(step * depth);
       if (step + 1 < first_steps) load_inputs(step + 1);
       prefetch_inputs(step + 1 + prefetched_steps);
-      if (keeps()) input.store(job_.inputs[0], tile_, step * depth);
-      stream_.template step<Write::add>(sums, input.at[0], weight_rows);
+      if (keeps()) store_inputs(input, step * depth);
+      stream_.template step<Write::add>(sums, input, weight_rows);
     }
     return sums;
   }
 
+  // Undoes `term_in_fragment` as it stores.
+  __device__ __forceinline__ void store_inputs(const Fragment<T, depth>& input, int first_column) const {
+    const OwnPairs pairs(job_.inputs[0], tile_, first_column);
+    NNL_UNROLL
+    for (int i = 0; i < depth / 8; ++i) {
+      const int block = i / 2 * 2;
+      pairs.store_run(block, i % 2, input.get(block, i % 2).at[0], input.get(block + 1, i % 2).at[0]);
+    }
+  }
+
   // Each slope is stored as its value is found, since they share most of their work.
-  template <int I, bool StoresSlopes, class L = Layer<I>>
+  template <int I, class L = Layer<I>>
   __device__ __forceinline__ auto activated(const Sums<float, L::sums>& sums) const {
     using Activation = PairActivation<typename L::Activation, T>;
     [[maybe_unused]] const OwnPairs slopes(job_.slopes[I], tile_);
     return Steps<T, L::out>::of(sums, [&](float a, float b, int block, [[maybe_unused]] int half) {
-      if constexpr (StoresSlopes)
+      if constexpr (StoresSlopes && !Activation::memo_is_output)
         slopes(block, half) = without_padding(Activation::slopes(a, b), block, L::outputs).at[0];
       return without_padding(Activation::outputs(a, b, block), block, L::outputs);
     });
@@ -155,8 +143,7 @@ class ChainedForwardPass {
   // From layer I's sums to the head.
   template <int I, class L = Layer<I>>
   __device__ __forceinline__ void carry(const Sums<float, L::sums>& sums) {
-    constexpr bool has_slopes = !PairActivation<typename L::Activation, T>::memo_is_output;
-    const auto input = has_slopes && keeps() ? activated<I, has_slopes>(sums) : activated<I, false>(sums);
+    const auto input = activated<I>(sums);
     if (keeps()) input.store(job_.inputs[I + 1], tile_);
     const auto next_sums = [&] {
       auto next = repeated_bias<Layer<I + 1>>();
@@ -187,15 +174,15 @@ class ChainedForwardPass {
 };
 
 // The forward pass of a whole network, ending in a head.
-// Global:    f32 biases and packed weights; x with any stride and alignment.
+// Global:    f32 biases, and weights in panels; x with any stride and alignment.
 // Shared:    the biases, and a ring of steps of the weights.
 // Registers: each of one or two warpgroups carries 64 rows through all the layers.
 // Tail:      the last row stands in for those past the end.
-// Sync:      a block barrier in each step.
-template <class Net, class Head>
+// Sync:      see WeightStream.
+template <class Net, class Head, bool StoresSlopes>
 __global__ __launch_bounds__(Net::most_groups* group_threads, 1) void chained_forward_kernel(
     const __grid_constant__ ChainedForward<Net, Head> job) {
-  ChainedForwardPass<Net, Head>(job).run();
+  ChainedForwardPass<Net, Head, StoresSlopes>(job).run();
 }
 
 }  // namespace nnlayers::detail

@@ -64,6 +64,11 @@ class OwnPairs {
     return (half == 0 ? upper_ : lower_)[block * Packed::block_pairs];
   }
 
+  // See Packed::store_run.
+  __device__ void store_run(int block, int half, Pair first, Pair second) const {
+    Packed::store_run(&(*this)(block, half) - lane(), first, second);
+  }
+
  private:
   Pair* upper_;
   Pair* lower_;

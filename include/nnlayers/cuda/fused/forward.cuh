@@ -50,6 +50,14 @@ struct RawInputs {
     });
   }
 
+  // Asks L2 for a later load's columns. Registers hold too few to cover the latency of global memory.
+  __device__ __forceinline__ static void prefetch(Matrix<const float> x, const OwnRows& rows, int first) {
+    static_assert(Columns * sizeof(float) == 2 * 128, "a warpgroup asks for two lines of each row");
+    const int row = thread_in_group() / 2;
+    const int column = first + lane() % 2 * (Columns / 2);
+    if (row < rows.count && column < Model::inputs) prefetch_line(&x(rows.first + row, column));
+  }
+
   __device__ __forceinline__ Fragment<T, Columns> rounded(int first = 0) const {
     using Leading = typename Net::template Joint<0>::Activation;
     expect_on_device<float>(TypeList<Leading>{});

@@ -121,8 +121,12 @@ class FusedPlan {
     if constexpr (Net::streams) {
       const Allocation memory = first_weight_memory();
       const Packed weight = Packed::at(memory.as<float>(), First::outputs, First::inputs);
-      run_pack<T>(device_, PackJobs<1>{{{{parameters_, First::outputs, First::inputs}, weight, true}}, {}});
-      launch(device_, streamed_inference_kernel<Net, Head>, grid, parameters_, weight, x, head);
+      run_pack<T>(
+          device_,
+          PackJobs<1>{{{{parameters_, First::outputs, First::inputs}, weight, Packing::permuted_panels}},
+                      {}});
+      launch(device_, streamed_inference_kernel<Net, Head>, grid, parameters_,
+             WeightSteps::forward(weight, Net::template Layer<0>::out), x, head);
     } else {
       launch(device_, fused_inference_kernel<Net, Head>, grid, parameters_, x, head);
     }

@@ -59,7 +59,7 @@ class PackedPairs {
 };
 
 // A hidden layer's outputs, and its slopes if they are wanted.
-template <class A, Half T>
+template <class A, Half T, bool StoresSlopes>
 struct StoreActivated {
   static constexpr bool packs = true;
 
@@ -75,12 +75,11 @@ struct StoreActivated {
     using Activation = PairActivation<A, T>;
     const PackedPairs<Columns> pairs(outputs, rows, width, first_row, first_column);
     add_bias(sums, bias, first_column, width);
-    specialise(!Activation::memo_is_output && slopes != nullptr, [&](auto keeps_slopes) {
-      pairs.each(outputs.data, [&](Pair& output, int block, int half) {
-        const float* pair = &sums.at[block][2 * half];
-        output = Activation::outputs(pair[0], pair[1], block).at[0] & pairs.mask(block, half);
-        if (keeps_slopes.value) (&output)[slopes - outputs.data] = Activation::slopes(pair[0], pair[1]).at[0];
-      });
+    pairs.each(outputs.data, [&](Pair& output, int block, int half) {
+      const float* pair = &sums.at[block][2 * half];
+      output = Activation::outputs(pair[0], pair[1], block).at[0] & pairs.mask(block, half);
+      if constexpr (StoresSlopes)
+        (&output)[slopes - outputs.data] = Activation::slopes(pair[0], pair[1]).at[0];
     });
   }
 };

@@ -20,14 +20,16 @@ struct HalfSaved : PackedArena {
   using Chain = DenseChain<Model>;
   static constexpr int count = Chain::count;
 
-  Packed weights[count], inputs[count], slopes[count];
+  Packed weights[count], panels[count], inputs[count], slopes[count];
   Matrix<float> activated_x, last_sums;
 
-  // A chained pass needs packed rows only for a backward pass.
-  HalfSaved(float* block, Index rows, bool packs_rows) : PackedArena{{block}} {
+  // A chained pass has weights in panels, and needs the rest only for a backward pass.
+  HalfSaved(float* block, Index rows, bool is_chained, bool for_backward) : PackedArena{{block}} {
+    const bool packs_rows = for_backward || !is_chained;
     for_each_index<count>([&](auto i) {
       using L = typename Chain::template Layer<decltype(i)::value>;
-      weights[i] = packed(L::outputs, L::inputs);
+      if (is_chained) panels[i] = packed(L::outputs, L::inputs);
+      if (packs_rows) weights[i] = packed(L::outputs, L::inputs);
       if (packs_rows) inputs[i] = packed(rows, L::inputs);
       if (packs_rows && i + 1 < count && L::keeps_sums) slopes[i] = packed(rows, L::outputs);
     });

@@ -22,12 +22,16 @@ class HalfPass {
   static constexpr int count = Net::count;
   static constexpr int last = count - 1;
   static constexpr bool scales = std::is_same_v<T, f16>;
+  // Storing slopes takes kernels of their own, since a long kernel waits for its instructions.
+  static constexpr bool has_slopes = []<int... L>(std::integer_sequence<int, L...>) {
+    return (Layer<L>::keeps_sums || ...);
+  }(std::make_integer_sequence<int, last>{});
 
  public:
   static constexpr bool scores = Net::serves;  // whether it has `score`
 
   static Index saved_elements(Index rows, bool for_backward) {
-    return HalfSaved<Model>(nullptr, rows, for_backward || !Net::serves).size;
+    return HalfSaved<Model>(nullptr, rows, Net::serves, for_backward).size;
   }
 
   static Index work_elements(const Card& card, Index rows, bool with_backward) {
@@ -39,7 +43,7 @@ class HalfPass {
       : device_(device),
         parameters_(parameters),
         x_(x),
-        saved_(saved, x.rows, for_backward || !Net::serves),
+        saved_(saved, x.rows, Net::serves, for_backward),
         work_(work, x.rows, gradient_splits<Model>(device.context().card(), x.rows)),
         for_backward_(for_backward) {}
 
@@ -95,14 +99,20 @@ class HalfPass {
   // Returns its kernel's blocks.
   template <class Head>
   unsigned forward_chained(const Head& head) const {
-    run_pack<T>(device_, weight_packing<count>());
+    auto packing = weight_packing<2 * count>();
     ChainedForward<Net, Head> job{parameters_, x_, chained_tiles(x_.rows), head, {}, {}, {}};
     for_each_index<count>([&](auto i) {
-      job.weights[i] = WeightSteps::forward(saved_.weights[i], Layer<decltype(i)::value>::sums);
+      packing.each[count + i] = {packing.each[i].from, saved_.panels[i],
+                                 i == 0 ? Packing::permuted_panels : Packing::panels};
+      job.weights[i] = WeightSteps::forward(saved_.panels[i], Layer<decltype(i)::value>::sums);
       job.inputs[i] = saved_.inputs[i];
       job.slopes[i] = saved_.slopes[i];
     });
-    return launch_chained<Net>(device_, chained_forward_kernel<Net, Head>, job);
+    run_pack<T>(device_, packing);
+    return launch_chained<Net>(device_,
+                               for_backward_ ? chained_forward_kernel<Net, Head, has_slopes>
+                                             : chained_forward_kernel<Net, Head, false>,
+                               job);
   }
 
   void forward_by_layer(Matrix<float> last_sums) const {
@@ -120,9 +130,11 @@ class HalfPass {
         run_half_layer<T, L::outputs, false>(device_, saved_.inputs[l], saved_.weights[l], finish);
       };
       if constexpr (l < last) {
-        run(StoreActivated<typename L::Activation, T>{saved_.inputs[l + 1],
-                                                      for_backward_ ? saved_.slopes[l].data : nullptr, bias,
-                                                      x_.rows, L::outputs});
+        const auto run_activated = [&]<bool StoresSlopes>(std::bool_constant<StoresSlopes>) {
+          run(StoreActivated<typename L::Activation, T, StoresSlopes>{
+              saved_.inputs[l + 1], saved_.slopes[l].data, bias, x_.rows, L::outputs});
+        };
+        for_backward_ ? run_activated(std::bool_constant<L::keeps_sums>{}) : run_activated(std::false_type{});
       } else {
         run(StoreWide<T>{last_sums, bias, nullptr});
       }

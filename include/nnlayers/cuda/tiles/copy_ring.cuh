@@ -16,11 +16,11 @@ struct Pieces {
   int stride;
 };
 
-// The same with sizes that come at run time.
-struct AnyPieces {
+// One piece, whose size comes at run time.
+struct Stretch {
+  static constexpr int count = 1;
+
   const unsigned char* first;
-  int stride;
-  int count;
   int size;
 };
 
@@ -31,7 +31,7 @@ __host__ __device__ constexpr int ring_bytes(int stages, int stage_bytes) {
 
 // Stages of shared memory that a block fills ahead of its products: by Hopper's copy engine, or else by its
 // first `Threads` threads. Every thread calls every member. A block barrier must follow the constructor, and
-// a stage's last use.
+// the threads that fill a stage must first wait for its last use.
 template <int Stages, int StageBytes, int Threads>
 class CopyRing {
  public:
@@ -81,6 +81,8 @@ class CopyRing {
     return address;
   }
 
+  __device__ int next_to_fill() const { return filled_; }
+
  private:
   __device__ static int after(int stage) { return stage + 1 == Stages ? 0 : stage + 1; }
   __device__ std::uint32_t barrier(int stage) const {
@@ -95,26 +97,34 @@ class CopyRing {
     return result != 0;
   }
 
-  template <class Source>
-  __device__ __forceinline__ void copy(int offset, const Source& from) const {
+  template <int Count, int Bytes>
+  __device__ __forceinline__ void copy(int offset, const Pieces<Count, Bytes>& from) const {
+    // A warp starts one copy at a time, so all the warps take a share.
+    constexpr int warps = Threads / warp_size;
+    for (int first = 0; first < Count; first += warps) {
+      const int piece = first + warp_;
+      if (first + warps > Count && piece >= Count) continue;
+      copy_piece<warp_size>(offset + piece * Bytes, {from.first + piece * from.stride, Bytes}, lane());
+    }
+  }
+
+  __device__ __forceinline__ void copy(int offset, const Stretch& from) const {
+    if (!NNL_HAS_WGMMA || warp_ == 0) copy_piece<Threads>(offset, from, static_cast<int>(threadIdx.x));
+  }
+
+  // With a copy engine, one thread calls it. Otherwise `Sharing` threads do, each with its own `rank`.
+  template <int Sharing>
+  __device__ __forceinline__ void copy_piece(int offset, const Stretch& from,
+                                             [[maybe_unused]] int rank) const {
     if constexpr (NNL_HAS_WGMMA) {
-      // A warp starts one copy at a time, so all the warps take a share.
-      for (int first = 0; first < from.count; first += Threads / warp_size) {
-        const int piece = first + warp_;
-        if (first + Threads / warp_size > from.count && piece >= from.count) continue;
-        asm volatile(
-            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0],[%1],%2,[%3];" ::"r"(
-                shared_address(memory_) + offset + piece * from.size),
-            "l"(__cvta_generic_to_global(from.first + piece * from.stride)), "r"(from.size),
-            "r"(barrier(filled_))
-            : "memory");
-      }
+      asm volatile(
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0],[%1],%2,[%3];" ::"r"(
+              shared_address(memory_) + offset),
+          "l"(__cvta_generic_to_global(from.first)), "r"(from.size), "r"(barrier(filled_))
+          : "memory");
     } else {
-      for (int piece = warp_; piece < from.count; piece += Threads / warp_size) {
-        for (int at = 16 * lane(); at < from.size; at += 16 * warp_size)
-          __pipeline_memcpy_async(memory_ + offset + piece * from.size + at,
-                                  from.first + piece * from.stride + at, 16);
-      }
+      for (int at = 16 * rank; at < from.size; at += 16 * Sharing)
+        __pipeline_memcpy_async(memory_ + offset + at, from.first + at, 16);
     }
   }
 

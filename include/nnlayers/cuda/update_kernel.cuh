@@ -168,7 +168,8 @@ __global__ __launch_bounds__(1024) void sum_and_update_kernel(Update<Rule, float
 template <class Rule, class Map, class Loss>
 void sum_and_update(const Cuda& device, const Update<Rule, float>& update, Matrix<const float> partial,
                     Map parameter_at, const Loss& loss) {
-  const ColumnSumShape shape = one_band(device.context().card().multiprocessors, partial, 512);
+  // Half as many blocks as multiprocessors are each wider and less deep, and end sooner.
+  const ColumnSumShape shape = one_band(ceil_div(device.context().card().multiprocessors, 2), partial, 512);
   Grid grid = column_sum_grid(partial, shape);
   grid.threads += warp_size;
   launch(device, sum_and_update_kernel<Rule, Map, Loss>, grid, update, partial, shape, parameter_at, loss);

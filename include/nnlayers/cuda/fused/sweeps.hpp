@@ -86,7 +86,9 @@ class SweepBudget {
 
   // 0 if it does not fit.
   constexpr int groups_within(int shared_bytes) const {
-    int groups = Chip::groups_for(registers);
+    // ptxas can do without a few registers, if that makes room for another group.
+    constexpr int spare_registers = 10;
+    int groups = registers > Chip::registers ? 0 : Chip::groups_for(registers - spare_registers);
     while (groups > 0 && bytes(groups) + Chip::static_bytes > shared_bytes) --groups;
     return groups;
   }

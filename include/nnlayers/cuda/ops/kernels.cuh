@@ -35,9 +35,12 @@ struct OperationKernels {
     split_into_walks<full, singles, row_inputs_of<F>>(
         x, allows_runs<full>(y), [&]<class Walk>(const Walk& walk) {
           // A thread for each turn, rather than a few that loop: the card then ends them all together.
-          const Index blocks = ceil_div(walk.turns(), threads);
-          launch(device, transform_kernel<Walk, F, Out, T, Count>, {static_cast<unsigned>(blocks), threads},
-                 f, y, x, walk);
+          // Small blocks spread a small job over more multiprocessors.
+          const int block_threads =
+              walk.turns() <= few_threads * device.context().card().multiprocessors ? few_threads : threads;
+          const Index blocks = ceil_div(walk.turns(), block_threads);
+          launch(device, transform_kernel<Walk, F, Out, T, Count>,
+                 {static_cast<unsigned>(blocks), block_threads}, f, y, x, walk);
         });
   }
 
@@ -77,6 +80,7 @@ struct OperationKernels {
 
  private:
   static constexpr int threads = 256;
+  static constexpr int few_threads = 64;
 };
 
 }  // namespace nnlayers::detail::ops

@@ -171,9 +171,12 @@ inline Index resident_row_blocks(const Cuda& device) {
 
 template <int Length, class Parts, class T, int Count>
 void reduce_along_rows(const Cuda& device, const Parts& whole, const StridedInputs<T, Count>& x) {
-  constexpr int most_waves = 4;  // short rows would not repay starting a block for each few
+  // Short rows would not repay starting a block for each few.
+  constexpr int most_waves = Length == 1 ? 4 : 16;
   const Index columns = x.positions.columns;
-  const int lane_bits = bits_for(ceil_div(columns, Length * reduced_runs<Length>), 5);
+  // With rows enough to fill the card, a thread takes two turns of those, which spares the team a shuffle.
+  const int turns = Length == 1 && whole.y.rows >= resident_row_blocks(device) * reduce_rows_threads ? 2 : 1;
+  const int lane_bits = bits_for(ceil_div(columns, turns * Length * reduced_runs<Length>), 5);
   const Index all_lanes = round_up(whole.y.rows << lane_bits, warp_size);
   const auto threads = static_cast<int>(std::min<Index>(all_lanes, reduce_rows_threads));
   reduce_in_parts<Length>(
@@ -192,8 +195,12 @@ template <int Length, class Parts, class T, int Count>
 void reduce_across_rows(const Cuda& device, const Parts& whole, const StridedInputs<T, Count>& transposed) {
   const Index columns = transposed.positions.rows;
   const Index runs = whole.y.rows / Length;
-  // Lines of a warp, or longer ones where each thread would otherwise have less than four turns.
-  const int line_bits = bits_for(ceil_div(columns, 4 * reduced_runs<Length>), 3);
+  // Lines of a warp, or longer ones where each thread would otherwise have less than four turns. A small job
+  // cannot fill the card, and is soonest done in one turn.
+  constexpr Index small_job = Index{1} << 16;
+  const int line_bits = runs * columns <= small_job
+                            ? bits_for(ceil_div(columns, reduced_runs<Length>), 5)
+                            : bits_for(ceil_div(columns, 4 * reduced_runs<Length>), 3);
   const int across_bits = bits_for(runs, std::countr_zero(unsigned{reduce_rows_threads}) - line_bits);
   const Index strips = ceil_div(runs, Index{1} << across_bits);
   reduce_in_parts<Length>(

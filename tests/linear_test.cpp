@@ -87,7 +87,7 @@ DEVICE_TEST("the three products match f64 at any width and row count") {
   check_products<float, 9001, 5>(device, {7});
   check_products<float, 6, 9004>(device, {7});
   check_products<double, 1, 1>(device, {0, 1, 4099});
-  check_products<double, 17, 33>(device, {3, 65, 20011});
+  check_products<double, 17, 33>(device, {3, 65, 700, 20011});
   check_products<double, 132, 68>(device, {129});
 }
 

@@ -11,12 +11,15 @@ namespace {
 
 // Rounding errors grow with the terms that one block adds in turn.
 constexpr Index longest_split = 8192;
-// Sums shorter than this are not worth a second launch.
-constexpr Index shortest_to_split = 1024;
-constexpr Index shortest_split = 128;
+// Sums shorter than this are not worth a second launch. f64 has no tiles whose teams share out a sum.
+template <class R>
+constexpr Index shortest_to_split = std::is_same_v<R, f32> ? 1024 : 128;
+template <class R>
+constexpr Index shortest_split = std::is_same_v<R, f32> ? 128 : 32;
 // Splitting may fill the card this many times.
 constexpr int most_waves = 3;
-constexpr Index largest_tile = 128 * 129;
+template <class R>
+constexpr Index largest_tile = std::is_same_v<R, f32> ? 128 * 129 : 64 * 33;
 
 // A kind of kernel's costs, in about nanoseconds. They were fitted to pick well among the choices for some
 // 440 products of random sizes on an H200, where they lose 3% to the best on average.
@@ -67,12 +70,15 @@ double estimate_tall(const Card& card, ProductSize size, const TileOption& tile)
   return loading_strip + band * real(ceil_div(ceil_div(size.rows, tile.rows), blocks_down(card, size, tile)));
 }
 
+template <class R>
 Index most_splits(const Card& card, Index depth) {
-  return depth > shortest_to_split ? std::min<Index>(depth / shortest_split, 2 * card.multiprocessors) : 1;
+  return depth > shortest_to_split<R> ? std::min<Index>(depth / shortest_split<R>, 2 * card.multiprocessors)
+                                      : 1;
 }
 
 }  // namespace
 
+template <class R>
 ProductChoice choose_product(const Card& card, int capability, ProductSize size,
                              std::span<const TileOption> options) {
   ProductChoice best;
@@ -81,7 +87,7 @@ ProductChoice choose_product(const Card& card, int capability, ProductSize size,
     if (time < least) std::tie(best, least) = std::pair(choice, time);
   };
   const Index fewest_splits = std::max<Index>(1, ceil_div(size.depth, longest_split));
-  const int waves = size.depth > shortest_to_split ? most_waves : 0;
+  const int waves = size.depth > shortest_to_split<R> ? most_waves : 0;
   for (int position = 0; position < std::ssize(options); ++position) {
     const TileOption& tile = options[static_cast<std::size_t>(position)];
     if (tile.kind == TileKind::direct && capability < 80) continue;
@@ -93,7 +99,7 @@ ProductChoice choose_product(const Card& card, int capability, ProductSize size,
     const Index tiles = ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
     for (int wave = 0; wave <= waves; ++wave) {
       const Index filling = Index{wave} * card.multiprocessors / tiles;
-      const Index splits = std::max(fewest_splits, std::min(filling, most_splits(card, size.depth)));
+      const Index splits = std::max(fewest_splits, std::min(filling, most_splits<R>(card, size.depth)));
       const Index steps = ceil_div(size.depth, direct_costs.step_depth * splits);
       for (int teams = tile.most_teams; teams >= std::max(1, tile.most_teams / 4); teams /= 2) {
         const ProductChoice choice{position, static_cast<int>(std::clamp<Index>(steps, 1, teams)), splits};
@@ -105,12 +111,18 @@ ProductChoice choose_product(const Card& card, int capability, ProductSize size,
   return best;
 }
 
+template <class R>
 Index product_scratch(const Card& card, Index rows, Index columns, Index depth) {
-  if (depth <= shortest_to_split) return 0;
+  if (depth <= shortest_to_split<R>) return 0;
   const Index each = split_elements(rows, columns);
   const Index to_fill_card =
-      std::min(most_splits(card, depth) * each, most_waves * card.multiprocessors * largest_tile);
+      std::min(most_splits<R>(card, depth) * each, most_waves * card.multiprocessors * largest_tile<R>);
   return std::max(to_fill_card, depth > longest_split ? ceil_div(depth, longest_split) * each : 0);
 }
+
+template ProductChoice choose_product<f32>(const Card&, int, ProductSize, std::span<const TileOption>);
+template Index product_scratch<f32>(const Card&, Index, Index, Index);
+template ProductChoice choose_product<f64>(const Card&, int, ProductSize, std::span<const TileOption>);
+template Index product_scratch<f64>(const Card&, Index, Index, Index);
 
 }  // namespace nnlayers::detail

@@ -42,6 +42,7 @@ struct ProductChoice {
 };
 
 // The quickest way by a model of the card. It depends on sizes alone, so results repeat.
+template <class R>
 ProductChoice choose_product(const Card& card, int capability, ProductSize size,
                              std::span<const TileOption> options);
 

@@ -102,7 +102,7 @@ void run_product(const Cuda& device, Matrix<const R> left, Matrix<const R> right
   using Kernels = ProductKernels<Kind, R>;
   launch_product<Kind>(
       device, left, right, epilogue, scratch,
-      choose_product(device.context().card(), capability_of<Kernels>(device), size, Kernels::options));
+      choose_product<R>(device.context().card(), capability_of<Kernels>(device), size, Kernels::options));
 }
 
 #define NNL_INSTANTIATE_PRODUCT(kind, R)                                                     \

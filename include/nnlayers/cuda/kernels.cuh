@@ -143,7 +143,7 @@ struct Kernels<Cuda> : ops::OperationKernels {
     const Index depth = Kind == Product::weight_gradient ? left.rows : left.columns;
     const Allocation scratch = scratch_for<R>(
         device,
-        product_scratch(device.context().card(), epilogue.result.rows, epilogue.result.columns, depth));
+        product_scratch<R>(device.context().card(), epilogue.result.rows, epilogue.result.columns, depth));
     run_product<Kind>(device, left, right, epilogue, scratch.as<R>());
   }
 };

@@ -42,6 +42,7 @@ void run_product(const Cuda& device, Matrix<const R> left, Matrix<const R> right
                  R* scratch);
 
 // Elements of scratch for a result of this size, or any with fewer rows or less depth.
+template <class R>
 Index product_scratch(const Card& card, Index rows, Index columns, Index depth);
 
 template <class R>

@@ -27,10 +27,10 @@ class FullPass {
     Index for_products = 0;
     for_each_index<Chain::count>([&](auto i) {
       using L = Layer<decltype(i)::value>;
-      for_products = std::max(for_products, product_scratch(card, rows, L::outputs, L::inputs));
+      for_products = std::max(for_products, product_scratch<R>(card, rows, L::outputs, L::inputs));
       if (!with_backward) return;
-      for_products = std::max({for_products, product_scratch(card, rows, L::inputs, L::outputs),
-                               product_scratch(card, L::outputs, L::inputs, rows)});
+      for_products = std::max({for_products, product_scratch<R>(card, rows, L::inputs, L::outputs),
+                               product_scratch<R>(card, L::outputs, L::inputs, rows)});
     });
     return (with_backward ? 2 * rows * widest : 0) + for_products;
   }

@@ -1,4 +1,5 @@
-// Times `fit` on host data, beside its parts alone: copying the rows, and training on the card's.
+// Times `fit` on host data, beside its parts alone: copying the rows, packing and copying them, and training
+// on the card's.
 
 #include <cstdio>
 
@@ -72,11 +73,16 @@ struct Bench {
           [&] { trainer.fit(data.x, data.targets, {.batch_size = batch_size, .shuffle = shuffle}); });
       return std::pair(time, nn::download(net.parameters()));
     };
+    const double fetching = median_milliseconds([&] {
+      nn::detail::minibatches(device, kept.x, kept.targets, batch_size, shuffle, false)
+          .for_each_run(nn::detail::Random(0), [](const auto&...) {});
+      device.synchronize();
+    });
     const auto [computing, wanted] = train(uploaded);
     const auto [streamed, found] = train(kept);
     require_agreement(name, found, wanted, 0);
-    std::printf("| %s | %d | %s | %.1f | %.1f | %.1f | %.0f%% |\n", name, static_cast<int>(batch_size),
-                shuffle ? "yes" : "no", copying, computing, streamed,
+    std::printf("| %s | %d | %s | %.1f | %.1f | %.1f | %.1f | %.0f%% |\n", name, static_cast<int>(batch_size),
+                shuffle ? "yes" : "no", copying, fetching, computing, streamed,
                 100 * std::max(copying, computing) / streamed);
     std::fflush(stdout);
   }
@@ -88,8 +94,9 @@ int main() try {
   const Bench<256> bench;
   std::printf("\nMilliseconds for an f16 epoch of 1 GiB, from %s to %s\n\n", bench.host.name().c_str(),
               bench.device.name().c_str());
-  std::puts("| Network | Batch | Shuffled | Copy only | Compute only | Streamed | Of the slower |");
-  std::puts("|---|--:|---|--:|--:|--:|--:|");
+  std::puts(
+      "| Network | Batch | Shuffled | Copy only | Pack and copy | Compute only | Streamed | Of the slower |");
+  std::puts("|---|--:|---|--:|--:|--:|--:|--:|");
   bench.compare<64>("256-64-4", 8192, false);
   bench.compare<64>("256-64-4", 8192, true);
   bench.compare<64>("256-64-4", 256, true);

@@ -18,25 +18,6 @@ void prefetch(const std::byte* data, Index bytes) {
   __builtin_prefetch(data + bytes - 1, 0, second_cache);
 }
 
-// Asks for rows some way ahead of their copies, so that their cache misses overlap.
-void gather_few(std::initializer_list<RowCopy> copies, const Permutation& order, Index first, Range rows) {
-  constexpr Index bytes_ahead = 4096;
-  constexpr Index most_rows_ahead = 32;
-  constexpr Index page_lead = 16;  // finding a long row's page takes longer than reading it
-  Index sources[rows_at_once];
-  order.fill(sources, first + rows.first, rows.count);
-  for (const auto& [to, from] : copies) {
-    const Index bytes = std::min(to.columns, bytes_ahead);
-    const Index lead = std::min(bytes_ahead / bytes, most_rows_ahead);
-    for (Index i = -lead; i < rows.count; ++i) {
-      if (lead < page_lead && i + page_lead < rows.count) prefetch(from.row(sources[i + page_lead]), 1);
-      if (i + lead < rows.count) prefetch(from.row(sources[i + lead]), bytes);
-      if (i >= 0)
-        std::memcpy(to.row(rows.first + i), from.row(sources[i]), static_cast<std::size_t>(to.columns));
-    }
-  }
-}
-
 }  // namespace
 
 void copy_rows(Bytes to, ConstBytes from) {
@@ -49,20 +30,40 @@ void copy_rows(Bytes to, ConstBytes from) {
   for (Index row = 0; row < to.rows; ++row) std::memcpy(to.row(row), from.row(row), row_bytes);
 }
 
-void gather_rows(const Cpu& device, std::initializer_list<RowCopy> copies, const Permutation* order,
+// Asks for rows and their places some way ahead of the copies, so that their cache misses overlap.
+void copy_listed_rows(std::initializer_list<RowCopy> copies, const Index* list) {
+  constexpr Index bytes_ahead = 8192;
+  constexpr Index most_rows_ahead = 64;
+  constexpr Index page_lead = 16;  // finding a long row's page takes longer than reading it
+  for (const RowCopy& copy : copies) {
+    const auto [to, from] = copy;  // the copies might otherwise be taken to change these
+    const Index bytes = std::min(to.columns, bytes_ahead);
+    const Index lead = std::min(bytes_ahead / bytes, most_rows_ahead);
+    for (Index i = -lead; i < to.rows; ++i) {
+      if (lead < page_lead && i + page_lead < to.rows) prefetch(from.row(list[i + page_lead]), 1);
+      if (i + lead < to.rows) {
+        prefetch(from.row(list[i + lead]), bytes);
+        prefetch(to.row(i + lead), bytes);
+      }
+      if (i >= 0) std::memcpy(to.row(i), from.row(list[i]), static_cast<std::size_t>(to.columns));
+    }
+  }
+}
+
+void gather_rows(const Cpu& device, std::initializer_list<RowCopy> copies, const Permutation& order,
                  Index first) {
   constexpr Index work_per_row = 3000;
   constexpr Index work_per_byte = 10;
   const Index rows = copies.begin()->to.rows;
-  Index work = order != nullptr ? rows * work_per_row : 0;
+  Index work = rows * work_per_row;
   for (const RowCopy& copy : copies) work += rows * work_per_byte * copy.to.columns;
   Workers& workers = device.state().workers;
   workers.run(workers.split(static_cast<double>(work), rows), [&](Task task) {
-    const Range share = task.share(rows, 1);
-    if (order != nullptr)
-      return share.in_pieces(rows_at_once, [&](Range few) { gather_few(copies, *order, first, few); });
-    for (const auto& [to, from] : copies)
-      copy_rows(rows_of(to, share), from.slice(first + share.first, share.count));
+    task.share(rows, 1).in_pieces(rows_at_once, [&](Range few) {
+      Index list[rows_at_once];
+      order.fill(list, first + few.first, few.count);
+      for (const auto& [to, from] : copies) copy_listed_rows({{rows_of(to, few), from}}, list);
+    });
   });
 }
 

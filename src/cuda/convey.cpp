@@ -7,6 +7,8 @@
 #include <future>
 #include <mutex>
 
+#include <nnlayers/cuda/rows.hpp>
+
 #include "resources.hpp"
 
 namespace nnlayers::detail {
@@ -53,22 +55,24 @@ class Conveyor {
   Conveyor(const Cuda& device, const Parcels& parcels)
       : device_(device), parcels_(parcels), slot_count_(std::min(parcels.count, most_slots)) {
     const std::size_t slot_bytes = round_up(parcels.most_bytes, 256);
-    const std::size_t bytes = slot_bytes * static_cast<std::size_t>(slot_count_);
-    on_card_ = device.pool().allocate(bytes);
-    pinned_ = device.context().pinned_pool().scratch(bytes);
-    for (std::size_t at = 0; at < bytes; at += slot_bytes) {
-      slots_.emplace_back(pinned_.as<std::byte>() + at, on_card_.as<std::byte>() + at);
+    const auto slots = static_cast<std::size_t>(slot_count_);
+    on_card_ = device.pool().allocate(slot_bytes * slots);
+    pinned_ = device.context().pinned_pool().scratch(slot_bytes * slots);
+    const auto list_length = static_cast<std::size_t>(shuffles() ? parcels.shuffle.most_rows : 0);
+    lists_ = device.context().pinned_pool().scratch(sizeof(Index) * list_length * slots);
+    for (std::size_t i = 0; i < slots; ++i) {
+      slots_.emplace_back(pinned_.as<std::byte>() + i * slot_bytes, on_card_.as<std::byte>() + i * slot_bytes,
+                          shuffles() ? lists_.as<Index>() + i * list_length : nullptr);
       // The pool's memory is free only in the order of the device's stream.
       check(cudaEventRecord(slots_.back().used.get(), device.stream()), operation);
     }
-    cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), operation);
-    copies_.reset(stream);
   }
 
-  // No copy may touch the memory once the pools have it back.
+  // Nothing may touch the memory once the pools have it back.
   ~Conveyor() {
-    if (cudaStreamSynchronize(copies_.get()) != cudaSuccess) cudaGetLastError();
+    for (const OwnedStream* stream : {&copies_, &listing_}) {
+      if (cudaStreamSynchronize(stream->get()) != cudaSuccess) cudaGetLastError();
+    }
   }
 
   // Threads take pieces in turn and go on to the next parcel's, so a slow one holds up none of the others.
@@ -76,9 +80,9 @@ class Conveyor {
     try {
       for (Index piece = next_piece_++; piece < parcels_.count * parcels_.pieces; piece = next_piece_++) {
         const Index parcel = piece / parcels_.pieces;
-        if (!copied_.reaches(parcel - slot_count_ + 1)) return;
+        if (!ready_.reaches(parcel + 1)) return;
         Slot& slot = slot_of(parcel);
-        parcels_.pack(parcel, piece % parcels_.pieces, slot.pinned);
+        parcels_.pack(parcel, piece % parcels_.pieces, slot.pinned, slot.list);
         if (++slot.pieces_done % parcels_.pieces == 0) slot.packed.add_one();
       }
     } catch (...) {
@@ -92,8 +96,10 @@ class Conveyor {
   }
 
   void send_all() {
-    const ClosedAtExit closing[] = {ClosedAtExit(&sent_), ClosedAtExit(&copied_)};
+    const ClosedAtExit closing[] = {ClosedAtExit(&sent_), ClosedAtExit(&ready_)};
     check(cudaSetDevice(device_.index()), operation);
+    for (Index parcel = 0; parcel < slot_count_; ++parcel) start_list(parcel);
+    for (Index parcel = 0; parcel < slot_count_; ++parcel) offer_to_packers(parcel);
     for (Index parcel = 0; parcel < parcels_.count; ++parcel) {
       Slot& slot = slot_of(parcel);
       if (!slot.packed.reaches(parcel / slot_count_ + 1) || !used_.reaches(parcel - slot_count_ + 1)) return;
@@ -103,10 +109,11 @@ class Conveyor {
             operation);
       check(cudaEventRecord(slot.arrived.get(), copies_.get()), operation);
       sent_.add_one();
+      start_list(parcel + slot_count_);
       if (parcel == 0) continue;
       // This parcel keeps the link busy meanwhile.
       check(cudaEventSynchronize(slot_of(parcel - 1).arrived.get()), operation);
-      copied_.add_one();
+      offer_to_packers(parcel - 1 + slot_count_);
     }
   }
 
@@ -127,6 +134,8 @@ class Conveyor {
   struct Slot {
     std::byte* pinned;
     std::byte* on_card;
+    Index* list;
+    OwnedEvent listed = make_event();   // `list` may be read
     OwnedEvent arrived = make_event();  // `pinned` may be written and `on_card` read
     OwnedEvent used = make_event();     // `on_card` may be written
     std::atomic<Index> pieces_done = 0;
@@ -135,16 +144,32 @@ class Conveyor {
 
   Slot& slot_of(Index parcel) { return slots_[static_cast<std::size_t>(parcel % slot_count_)]; }
 
+  bool shuffles() const { return parcels_.shuffle.order != nullptr; }
+
+  void start_list(Index parcel) {
+    if (!shuffles() || parcel >= parcels_.count) return;
+    const auto [first, rows] = parcels_.shuffle.positions(parcel);
+    list_rows(listing_.get(), slot_of(parcel).list, *parcels_.shuffle.order, first, rows);
+    check(cudaEventRecord(slot_of(parcel).listed.get(), listing_.get()), operation);
+  }
+
+  void offer_to_packers(Index parcel) {
+    if (shuffles()) check(cudaEventSynchronize(slot_of(parcel).listed.get()), operation);
+    ready_.add_one();
+  }
+
   const Cuda& device_;
   const Parcels& parcels_;
   Index slot_count_;
   Allocation on_card_;
   Allocation pinned_;
+  Allocation lists_;
   std::deque<Slot> slots_;
-  OwnedStream copies_;
+  OwnedStream copies_ = make_stream();
+  OwnedStream listing_ = make_stream();
   std::atomic<Index> next_piece_ = 0;
+  Count ready_;  // to be packed
   Count sent_;
-  Count copied_;
   Count used_;
 };
 

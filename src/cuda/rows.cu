@@ -4,7 +4,6 @@
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/system_error.h>
-#include <thrust/tabulate.h>
 #include <thrust/transform.h>
 #include <thrust/transform_reduce.h>
 #include <cuda/functional>
@@ -79,11 +78,9 @@ void copy_words(const Cuda& device, Bytes to, ConstBytes from, const Index* sour
   copy_as(std::byte{});
 }
 
-struct ShuffledRow {
-  Permutation order;
-  Index first;
-  __device__ Index operator()(Index row) const { return order(first + row); }
-};
+__global__ void list_rows_kernel(Index* list, Permutation order, Index first, Index rows) {
+  if (grid_thread() < rows) list[grid_thread()] = order(first + grid_thread());
+}
 
 // The row if its label is out of range, and otherwise the count of rows.
 struct RowIfBad {
@@ -164,13 +161,19 @@ void copy_rows(const Cuda& device, Bytes to, ConstBytes from) {
   check(cudaMemcpyAsync(to.data, from.data, bytes, cudaMemcpyDefault, device.stream()), "copy");
 }
 
+void list_rows(cudaStream_t stream, Index* list, const Permutation& order, Index first, Index rows) {
+  constexpr int threads = 256;
+  const cudaLaunchConfig_t config{
+      static_cast<unsigned>(ceil_div(rows, threads)), threads, 0, stream, nullptr, 0};
+  check(cudaLaunchKernelEx(&config, list_rows_kernel, list, order, first, rows), "shuffle");
+}
+
 void gather_rows(const Cuda& device, Bytes to, ConstBytes from, const Permutation& order, Index first) {
   if (to.rows == 0) return;
   const Allocation memory = device.pool().scratch(sizeof(Index) * static_cast<std::size_t>(to.rows));
   Index* source_rows = memory.as<Index>();
-  with_thrust(device, "shuffle", [&](auto policy) {
-    thrust::tabulate(policy, source_rows, source_rows + to.rows, ShuffledRow{order, first});
-  });
+  const CurrentCard current(device.index());
+  list_rows(device.stream(), source_rows, order, first, to.rows);
   copy_words(device, to, from, source_rows);
 }
 

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cstring>
 #include <numeric>
 
@@ -80,9 +81,8 @@ GPU_TEST("fit takes host data that the card has no room for") {
 }
 
 TEST_CASE("cpu: a large parcel holds the right rows, whatever their width") {
-  const nn::Cpu host({.threads = 3});
   // Whole cache lines, whole 16-byte words, neither, and more than is fetched ahead.
-  for (const Index width : {64, 36, 37, 1300}) {
+  for (const Index width : {64, 36, 37, 1300, 2100}) {
     const Index rows = 1'100'000 / width;
     const Index all_rows = rows + 5;
     std::vector<int> data(all_rows * (width + 1));
@@ -93,13 +93,14 @@ TEST_CASE("cpu: a large parcel holds the right rows, whatever their width") {
     for (const bool shuffle : {false, true}) {
       INFO("width ", width, ", shuffle ", shuffle);
       std::vector<int> want(rows * (width + 1) + 1, -1), got = want;
+      std::vector<Index> list;
       for (Index row = 0; row < rows; ++row) {
-        const Index source = shuffle ? order(row + 5) : row + 5;
+        const Index source = list.emplace_back(shuffle ? order(row + 5) : row + 5);
         std::copy_n(x.row(source), width, &want[row * width]);
         want[rows * width + row] = labels(source, 0);
       }
       const auto at = [&](Index i) { return reinterpret_cast<std::byte*>(&got[i]); };
-      nn::detail::Kernels<nn::Cpu>::pack(host, at(0), x, at(rows * width), labels, shuffle ? &order : nullptr,
+      nn::detail::Kernels<nn::Cpu>::pack(at(0), x, at(rows * width), labels, shuffle ? list.data() : nullptr,
                                          5, rows);
       CHECK((got == want));
     }
@@ -114,7 +115,7 @@ GPU_TEST("parcels that several threads pack in pieces arrive whole") {
   std::iota(want.begin(), want.end(), 0);
   const auto bytes = [](Index) { return pieces * sizeof(Index); };
   const auto on_threads = [&](const auto& work) { nn::detail::cpu::on_threads(host, pieces, work); };
-  const auto pack = [&](Index parcel, Index piece, std::byte* to) {
+  const auto pack = [&](Index parcel, Index piece, std::byte* to, const Index* /*list*/) {
     reinterpret_cast<Index*>(to)[piece] = parcel * pieces + piece;
   };
   const auto use = [&](Index, const std::byte* from) {
@@ -123,6 +124,32 @@ GPU_TEST("parcels that several threads pack in pieces arrive whole") {
   };
   nn::detail::convey_parcels(device, {200, bytes(0), pieces, bytes, on_threads, pack, use});
   CHECK((found == want));
+}
+
+GPU_TEST("an error in one of several packers stops them all, while lists are on their way") {
+  constexpr Index pieces = 3;
+  const nn::Cuda device;
+  const nn::Cpu host({.threads = 5});
+  const nn::detail::Permutation order(100 * pieces, nn::detail::Random(1));
+  std::atomic<Index> wrong_rows = 0;
+  Index used = 0;
+  const auto bytes = [](Index) { return sizeof(Index); };
+  const auto on_threads = [&](const auto& work) { nn::detail::cpu::on_threads(host, 5, work); };
+  const auto pack = [&](Index parcel, Index piece, std::byte* /*to*/, const Index* list) {
+    nn::detail::require(parcel != 40 || piece != 1, "pack", "failed");
+    if (list[piece] != order(parcel * pieces + piece)) ++wrong_rows;
+  };
+  const auto use = [&](Index, const std::byte*) { ++used; };
+  const nn::detail::Shuffle shuffle{&order, pieces,
+                                    [](Index parcel) { return std::pair(parcel * pieces, +pieces); }};
+  CHECK(mentions(error_of([&] {
+                   nn::detail::convey_parcels(device,
+                                              {100, bytes(0), pieces, bytes, on_threads, pack, use, shuffle});
+                 }),
+                 {"pack"}));
+  CHECK(wrong_rows == 0);
+  CHECK(used > 30);
+  CHECK(used <= 40);
 }
 
 GPU_TEST("bad host data is refused") {
@@ -139,7 +166,7 @@ GPU_TEST("parcels arrive in order, and an error in either function stops every t
   const nn::Cuda device;
   Index arrived = 0;
   const auto convey = [&](Index bad_pack, Index bad_use) {
-    const auto pack = [&](Index parcel, Index /*piece*/, std::byte* to) {
+    const auto pack = [&](Index parcel, Index /*piece*/, std::byte* to, const Index* /*list*/) {
       nn::detail::require(parcel != bad_pack, "pack", "failed");
       std::memcpy(to, &parcel, sizeof parcel);
     };

@@ -1,5 +1,7 @@
 // What each layer computes.
 
+#include <numeric>
+
 #include "toolbox/every_layer.hpp"
 
 namespace layers_test {
@@ -174,6 +176,30 @@ static_assert(!suits_cross_entropy<nn::Softmax, nn::Sequential<nn::Elu, nn::Drop
 static_assert(!suits_cross_entropy<nn::Softmax, nn::Residual<nn::Identity>>);
 static_assert(!suits_cross_entropy<nn::Softmax, nn::Concat<nn::Identity, nn::Linear<4, 4>>>);
 static_assert(!suits_cross_entropy<nn::Concat<Head, Head>>);
+
+DEVICE_TEST("BatchNorm's outputs and gradients are right for short batches and for long ones") {
+  auto norm = nn::build<nn::Sequential<nn::BatchNorm<1>>>(device);
+  for (const Index rows : {5, 64, 65, 300}) {
+    INFO(rows, " rows");
+    const Values x = uniform_values(rows, 1);
+    const Values dy = uniform_values(rows, 2);
+    const Values y = standardised(x);
+    const double of_gain = std::inner_product(y.begin(), y.end(), dy.begin(), 0.0);
+    const double of_shift = std::reduce(dy.begin(), dy.end());
+    const double scale = (y[1] - y[0]) / (x[1] - x[0]);
+    Values dx;
+    for (std::size_t i = 0; i < x.size(); ++i)
+      dx.push_back(scale * (dy[i] - (of_shift + y[i] * of_gain) / static_cast<double>(rows)));
+
+    const auto slopes = nn::upload<1, float>(device, dy);
+    const auto pass = norm.forward(nn::upload<1, float>(device, x));
+    norm.zero_gradients();
+    norm.backward(pass, slopes);
+    CHECK(relative_error(values_of(pass.output()), y) <= 1e-5);
+    CHECK(relative_error(values_of(norm.gradients()), {of_gain, of_shift}) <= 1e-5);
+    CHECK(relative_error(values_of(norm.input_gradient(pass, slopes)), dx) <= 1e-5);
+  }
+}
 
 DEVICE_TEST("BatchNorm's variance does not cancel, and the encoding's highest octave is accurate") {
   const Values x = uniform_values(4099, 1, 9998, 10002);

@@ -19,7 +19,8 @@ namespace nnlayers::detail {
 //   gather(device, to_x, x, to_targets, targets, order, first)   to[i] = from[order(first + i)], for both
 //   share(device, owner, operation)      returns a guard: while it lives, `device` may use `owner`'s memory
 //   gather_bytes                         a constant: how much `fit` should shuffle ahead of its steps
-//   pack(device, to_x, x, to_targets, targets, order or null, first, rows)   on the host: gathers both
+//   looped_rows                          a constant: up to so many, `for_each` may loop down each column
+//   pack(to_x, x, to_targets, targets, list or null, first, rows)   on the host: copies rows of both
 //   on_threads(device, most, work)       on the host: calls `work()` on up to that many threads
 //   convey(device, Parcels)              on a device other than the host: see cuda/convey.hpp
 // Arithmetic:

@@ -43,9 +43,12 @@ struct RowCopy {
   ConstBytes from;
 };
 
-// to[i] = from[order(first + i)] for each copy, all of one length. With no order, the rows keep theirs.
-void gather_rows(const Cpu& device, std::initializer_list<RowCopy> copies, const Permutation* order,
+// to[i] = from[order(first + i)] for each copy, all of one length.
+void gather_rows(const Cpu& device, std::initializer_list<RowCopy> copies, const Permutation& order,
                  Index first);
+
+// to[i] = from[list[i]] likewise, on this thread.
+void copy_listed_rows(std::initializer_list<RowCopy> copies, const Index* list);
 
 // Calls `work` on up to `most` threads at once.
 void on_threads(const Cpu& device, Index most, const std::function<void()>& work);
@@ -56,6 +59,7 @@ template <>
 struct Kernels<Cpu> : cpu::OperationKernels {
   // Gathered rows should still be in the second-level cache when their step reads them.
   static constexpr Index gather_bytes = Index{1} << 18;
+  static constexpr Index looped_rows = 0;
 
   // All CPU devices see the same memory.
   struct Shared {};
@@ -83,19 +87,20 @@ struct Kernels<Cpu> : cpu::OperationKernels {
   static void gather(const Cpu& device, Matrix<X> to_x, Matrix<const X> x, Matrix<Target> to_targets,
                      Matrix<const Target> targets, const Permutation& order, Index first) {
     cpu::gather_rows(device, {{as_bytes(to_x), as_bytes(x)}, {as_bytes(to_targets), as_bytes(targets)}},
-                     &order, first);
+                     order, first);
   }
 
   static constexpr auto on_threads = cpu::on_threads;
 
   template <class X, class Target>
-  static void pack(const Cpu& device, std::byte* to_x, Matrix<X> x, std::byte* to_targets,
-                   Matrix<Target> targets, const Permutation* order, Index first, Index rows) {
+  static void pack(std::byte* to_x, Matrix<X> x, std::byte* to_targets, Matrix<Target> targets,
+                   const Index* list, Index first, Index rows) {
     const auto packed = [&](std::byte* to, ConstBytes from) {
       return cpu::RowCopy{{to, rows, from.columns}, from};
     };
-    cpu::gather_rows(device, {packed(to_x, as_bytes(x)), packed(to_targets, as_bytes(targets))}, order,
-                     first);
+    const auto copies = {packed(to_x, as_bytes(x)), packed(to_targets, as_bytes(targets))};
+    if (list != nullptr) return cpu::copy_listed_rows(copies, list);
+    for (const auto& [to, from] : copies) cpu::copy_rows(to, from.slice(first, rows));
   }
 
   template <class Then, class R>

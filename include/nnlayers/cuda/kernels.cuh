@@ -31,6 +31,8 @@ template <>
 struct Kernels<Cuda> : ops::OperationKernels {
   // Small enough to stay in any card's L2 cache in good part, large enough that the launches do not count.
   static constexpr Index gather_bytes = Index{16} << 20;
+  // A thread goes down so many in less time than a few more launches take.
+  static constexpr Index looped_rows = 64;
 
   static void upload(const Cuda& device, void* to, const void* host, std::size_t bytes) {
     upload_bytes(device, to, host, bytes);

@@ -15,6 +15,8 @@ void upload_bytes(const Cuda& device, void* to, const void* host, std::size_t by
 void download_rows(const Cuda& device, void* host, ConstBytes from);
 void zero_bytes(const Cuda& device, void* to, std::size_t bytes);
 void copy_rows(const Cuda& device, Bytes to, ConstBytes from);
+// list[i] = order(first + i), on a stream of the current card. `list` may be pinned memory.
+void list_rows(cudaStream_t stream, Index* list, const Permutation& order, Index first, Index rows);
 void gather_rows(const Cuda& device, Bytes to, ConstBytes from, const Permutation& order, Index first);
 void check_label_rows(const Cuda& device, Matrix<const Label> labels, Index classes, const char* operation);
 

@@ -30,21 +30,28 @@ class StreamedMinibatches {
     const Index pieces = ceil_div(runs.largest(), piece_rows);
     const auto bytes = [&](Index run) { return parcel_bytes(runs.size(run)); };
     const auto on_threads = [&](const auto& work) { Host::on_threads(inputs_.device(), pieces, work); };
-    const auto pack = [&](Index run, Index piece, std::byte* parcel) {
+    const auto pack = [&](Index run, Index piece, std::byte* parcel, const Index* list) {
       const Index first = piece * piece_rows;
       const Index rows = std::min(piece_rows, runs.size(run) - first);
       if (rows <= 0) return;
-      Host::pack(inputs_.device(), parcel + first * row_bytes_of<InputView>, read(inputs_),
+      Host::pack(parcel + first * row_bytes_of<InputView>, read(inputs_),
                  parcel + targets_at(runs.size(run)) + first * row_bytes_of<TargetView>, read(targets_),
-                 batching_.shuffles() ? &order : nullptr, runs.first(run) + first, rows);
+                 list != nullptr ? list + first : nullptr, runs.first(run) + first, rows);
     };
+    const auto positions = [&](Index run) { return std::pair(runs.first(run), runs.size(run)); };
     const auto use = [&](Index run, const std::byte* parcel) {
       const Index rows = runs.size(run);
       visit(arrived<InputView>(parcel, rows), arrived<TargetView>(parcel + targets_at(rows), rows),
             runs.first(run));
     };
-    Kernels<Device>::convey(
-        device_, {runs.count(), parcel_bytes(runs.largest()), pieces, bytes, on_threads, pack, use});
+    Kernels<Device>::convey(device_, {runs.count(),
+                                      parcel_bytes(runs.largest()),
+                                      pieces,
+                                      bytes,
+                                      on_threads,
+                                      pack,
+                                      use,
+                                      {batching_.shuffles() ? &order : nullptr, runs.largest(), positions}});
   }
 
  private:

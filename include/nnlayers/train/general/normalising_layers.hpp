@@ -170,6 +170,43 @@ struct InputSlope {
   }
 };
 
+// For a short batch: all the passes over a column, one after another.
+template <class R>
+struct MeasureColumn {
+  Matrix<const R> x;
+  FinishColumn<R> finish;
+
+  NNL_HOST_DEVICE void operator()(Index column) const {
+    R mean = 0;
+    R squares = 0;
+    for (Index row = 0; row < x.rows; ++row) mean += x(row, column);
+    mean /= finish.rows;
+    for (Index row = 0; row < x.rows; ++row) squares += SquaredDeviation{}(x(row, column), mean);
+    finish.statistics(batch_mean, column) = mean;
+    finish.statistics(batch_scale, column) = squares;
+    finish(column);
+  }
+};
+
+// Likewise.
+template <class R>
+struct ColumnGradients {
+  Matrix<const R> x, dy, statistics;
+  R *gain, *shift;
+
+  NNL_HOST_DEVICE void operator()(Index column) const {
+    R of_gain = 0;
+    R of_shift = 0;
+    for (Index row = 0; row < x.rows; ++row) {
+      of_gain += GainTerm{}(x(row, column), dy(row, column), statistics(batch_mean, column),
+                            statistics(batch_scale, column));
+      of_shift += dy(row, column);
+    }
+    gain[column] = of_gain;
+    shift[column] = of_shift;
+  }
+};
+
 }  // namespace batch_norm
 
 template <>
@@ -210,9 +247,15 @@ struct LayerCode<BatchNorm<Width>> {
     const auto& x = call.x;
     const auto mean = broadcast(row(call, batch_norm::batch_mean), x);
     const auto scale = broadcast(row(call, batch_norm::batch_scale), x);
-    nnlayers::transform(batch_norm::GainTerm{}, zip(x, call.dy, mean, scale), call.dx);
-    column_sums(call.dx, gain_of(call.gradients));
-    column_sums(call.dy, shift_of(call.gradients));
+    if (is_short(x)) {
+      for_each_column(
+          x, batch_norm::ColumnGradients<R>{x.matrix(), call.dy.matrix(), statistics_of(call),
+                                            gain_of(call.gradients).data(), shift_of(call.gradients).data()});
+    } else {
+      nnlayers::transform(batch_norm::GainTerm{}, zip(x, call.dy, mean, scale), call.dx);
+      column_sums(call.dx, gain_of(call.gradients));
+      column_sums(call.dy, shift_of(call.gradients));
+    }
     nnlayers::transform(batch_norm::InputSlope<R>{1 / static_cast<R>(x.rows())},
                         zip(x, call.dy, mean, scale, broadcast(gain_of(call.parameters), x),
                             broadcast(gain_of(call.gradients), x), broadcast(shift_of(call.gradients), x)),
@@ -234,23 +277,36 @@ struct LayerCode<BatchNorm<Width>> {
     return view<Width>(call.x.device(), call.buffers.statistics + Index{which} * Width, 1);
   }
 
+  template <class Call>
+  static Matrix<typename Call::value_type> statistics_of(const Call& call) {
+    return {call.buffers.statistics, batch_norm::row_count, Width};
+  }
+
+  template <class X>
+  static bool is_short(const X& x) {
+    return x.rows() <= Kernels<DeviceOf<X>>::looped_rows;
+  }
+
+  template <class X>
+  static void for_each_column(const X& x, const auto& visit) {
+    Kernels<DeviceOf<X>>::for_each(x.device(), Width, visit);
+  }
+
   // The variance takes a pass of its own, since a mean of squares would cancel.
   template <class Call, class R = typename Call::value_type>
   static void measure(const Call& call) {
     require(call.x.rows() > 1, "BatchNorm", "training needs at least 2 rows, not ", call.x.rows());
     const auto rows = static_cast<R>(call.x.rows());
+    const batch_norm::FinishColumn<R> finish{statistics_of(call), call.buffers.counters, rows, R(epsilon),
+                                             R(BatchNorm<Width>::momentum)};
+    if (is_short(call.x))
+      return for_each_column(call.x, batch_norm::MeasureColumn<R>{call.x.matrix(), finish});
     const auto mean = row(call, batch_norm::batch_mean);
     column_sums(call.x, mean);
-    Kernels<DeviceOf<decltype(call.x)>>::for_each(call.x.device(), Width,
-                                                  batch_norm::SumToMean<R>{mean.data(), rows});
+    for_each_column(call.x, batch_norm::SumToMean<R>{mean.data(), rows});
     nnlayers::transform(batch_norm::SquaredDeviation{}, zip(call.x, broadcast(mean, call.x)), call.y);
     column_sums(call.y, row(call, batch_norm::batch_scale));
-    const batch_norm::FinishColumn<R> finish{{call.buffers.statistics, batch_norm::row_count, Width},
-                                             call.buffers.counters,
-                                             rows,
-                                             R(epsilon),
-                                             R(BatchNorm<Width>::momentum)};
-    Kernels<DeviceOf<decltype(call.x)>>::for_each(call.x.device(), Width, finish);
+    for_each_column(call.x, finish);
   }
 };
 

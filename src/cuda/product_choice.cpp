@@ -18,8 +18,6 @@ template <class R>
 constexpr Index shortest_split = std::is_same_v<R, f32> ? 128 : 32;
 // Splitting may fill the card this many times.
 constexpr int most_waves = 3;
-template <class R>
-constexpr Index largest_tile = std::is_same_v<R, f32> ? 128 * 129 : 64 * 33;
 
 // A kind of kernel's costs, in about nanoseconds. They were fitted to pick well among the choices for some
 // 440 products of random sizes on an H200, where they lose 3% to the best on average.

@@ -35,6 +35,10 @@ struct TileOption {
   }
 };
 
+// The most elements that one tile stores for a split, which bounds the scratch memory.
+template <class R>
+inline constexpr Index largest_tile = std::is_same_v<R, f32> ? 128 * 129 : 64 * 33;
+
 struct ProductChoice {
   int tile = 0;  // a position among the options
   int teams = 1;

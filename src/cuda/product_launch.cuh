@@ -34,6 +34,9 @@ struct ProductKernels;
 
 template <Product Kind, class R, class... Tiles>
 struct ProductKernels<Kind, R, TypeList<Tiles...>> {
+  static_assert(((Tiles::kind == TileKind::tall || Tiles::rows * (Tiles::columns + 1) <= largest_tile<R>) &&
+                 ...));
+
   static constexpr std::array options{
       TileOption{Tiles::rows, Tiles::columns, Tiles::kind, Tiles::most_teams, Tiles::team_threads,
                  sizeof(typename Tiles::template Memory<R>), Tiles::blocks_per_multiprocessor}...};

@@ -58,16 +58,16 @@ struct VectorMath<DeviceFloat<Level>> {
   {
     return tanh(x.value / 2).value / 2 + 0.5F;
   }
-  // The largest float stands in for an infinity, and rounds to one in 16 bits. NaN may be lost.
-  __device__ static F made_finite(F x)
+  // Clamping x takes fewer instructions than testing for 0. A NaN comes through the other factor.
+  __device__ static F gated(F x, F gate)
     requires quick
   {
-#if __CUDA_ARCH__ >= 860
-    asm("min.xorsign.abs.f32 %0,%0,%1;" : "+f"(x.value) : "f"(FLT_MAX));
-    return x;
-#else
-    return fminf(fmaxf(x.value, -FLT_MAX), FLT_MAX);
-#endif
+    return fmaxf(x.value, -FLT_MAX) * gate.value;
+  }
+  __device__ static F faded(F x, F bump)
+    requires quick
+  {
+    return fminf(fmaxf(x.value, -FLT_MAX), FLT_MAX) * bump.value;
   }
   __device__ static F tanh(F x) {
     if constexpr (quick) {

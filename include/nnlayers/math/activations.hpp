@@ -24,10 +24,20 @@ inline constexpr double ratio_value = static_cast<double>(Ratio::num) / Ratio::d
 // x * gate(x), for a gate that goes from 0 to 1. The limit at -inf is 0, where the product would be NaN.
 template <class T>
 NNL_HOST_DEVICE T gated(T x, T gate) {
-  if constexpr (requires { VectorMath<T>::made_finite(x); }) {
-    return VectorMath<T>::made_finite(x) * gate;
+  if constexpr (requires { VectorMath<T>::gated(x, gate); }) {
+    return VectorMath<T>::gated(x, gate);
   } else {
     return math::select(gate == T(0), T(0), x * gate);
+  }
+}
+
+// The same for a gate's slope, which goes to 0 at both ends.
+template <class T>
+NNL_HOST_DEVICE T faded(T x, T bump) {
+  if constexpr (requires { VectorMath<T>::faded(x, bump); }) {
+    return VectorMath<T>::faded(x, bump);
+  } else {
+    return gated(x, bump);
   }
 }
 
@@ -149,7 +159,7 @@ struct Silu {
   template <class T>
   NNL_HOST_DEVICE static T slope(T x) {
     const T gate = detail::sigmoid_gate(x);
-    return gate + detail::gated(x, Sigmoid::slope(gate));
+    return gate + detail::faded(x, Sigmoid::slope(gate));
   }
 };
 
@@ -176,7 +186,7 @@ struct Gelu {
   template <class T>
   NNL_HOST_DEVICE static T slope(T x) {
     constexpr double inverse_root_two_pi = 0.3989422804014326779;
-    return normal_cdf(x) + detail::gated(x, T(inverse_root_two_pi) * math::exp(T(-0.5) * x * x));
+    return normal_cdf(x) + detail::faded(x, T(inverse_root_two_pi) * math::exp(T(-0.5) * x * x));
   }
 
  private:
@@ -201,7 +211,7 @@ struct GeluTanh {
     const T larger = T(1) / (T(1) + odds);
     const T smaller = odds * larger;
     return math::select(x < T(0), smaller, larger) +
-           detail::gated(x * (T(linear) + T(3 * cubic) * x * x), smaller * larger);
+           detail::faded(x * (T(linear) + T(3 * cubic) * x * x), smaller * larger);
   }
 
  private:

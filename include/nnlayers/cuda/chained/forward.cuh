@@ -102,7 +102,7 @@ class ChainedForwardPass {
   }
 
   __device__ __forceinline__ void prefetch_inputs(int step) const {
-    raw_.prefetch(job_.x, rows_at(step), step % first_steps * depth);
+    raw_.prefetch(job_.x, tile_, Stream::tile_advance(), step);
   }
 
   __device__ __forceinline__ auto first_sums() {

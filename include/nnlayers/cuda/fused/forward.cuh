@@ -50,11 +50,15 @@ struct RawInputs {
     });
   }
 
-  // Asks L2 for a later load's columns. Registers hold too few to cover the latency of global memory.
-  __device__ __forceinline__ static void prefetch(Matrix<const float> x, const OwnRows& rows, int first) {
+  // Asks L2 for a later step's columns, since registers hold too few to cover the latency of global memory.
+  // Steps past a tile's last belong to the tiles that follow it, `advance` apart.
+  __device__ __forceinline__ static void prefetch(Matrix<const float> x, Index tile, Index advance,
+                                                  int step) {
     static_assert(Columns * sizeof(float) == 2 * 128, "a warpgroup asks for two lines of each row");
+    constexpr int steps = ceil_div(Model::inputs, Columns);
+    const OwnRows rows(tile + step / steps * advance, x.rows);
     const int row = thread_in_group() / 2;
-    const int column = first + lane() % 2 * (Columns / 2);
+    const int column = step % steps * Columns + lane() % 2 * (Columns / 2);
     if (row < rows.count && column < Model::inputs) prefetch_line(&x(rows.first + row, column));
   }
 

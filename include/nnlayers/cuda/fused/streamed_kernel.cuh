@@ -39,10 +39,8 @@ __global__ __launch_bounds__(Streaming::groups* group_threads,
     RawInputs<Net, depth> raw;
     raw.load(x, rows_of(blockIdx.x), 0);
     stream.start();
-    // Steps past the first layer's last belong to later tiles.
-    const auto prefetch = [&](Index tile, int step) {
-      const Index own_tile = tile + step / steps * advance + group * Index{gridDim.x};
-      raw.prefetch(x, OwnRows(own_tile, x.rows), step % steps * depth);
+    const auto prefetch = [&](Index first_tile, int step) {
+      raw.prefetch(x, first_tile + group * Index{gridDim.x}, advance, step);
     };
     for (int step = 1; step <= prefetched_steps; ++step) prefetch(blockIdx.x, step);
     load_weights<Net, Net::count, threads>(parameters);

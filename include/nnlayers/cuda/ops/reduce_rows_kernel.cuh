@@ -171,10 +171,10 @@ inline Index resident_row_blocks(const Cuda& device) {
 
 template <int Length, class Parts, class T, int Count>
 void reduce_along_rows(const Cuda& device, const Parts& whole, const StridedInputs<T, Count>& x) {
-  // Short rows would not repay starting a block for each few.
+  // A block that reads a few short rows, above all an element at a time, would not repay its start.
   constexpr int most_waves = Length == 1 ? 4 : 16;
   const Index columns = x.positions.columns;
-  // With rows enough to fill the card, a thread takes two turns of those, which spares the team a shuffle.
+  // With rows enough to fill the card, a thread takes two turns of single elements, to spare a shuffle.
   const int turns = Length == 1 && whole.y.rows >= resident_row_blocks(device) * reduce_rows_threads ? 2 : 1;
   const int lane_bits = bits_for(ceil_div(columns, turns * Length * reduced_runs<Length>), 5);
   const Index all_lanes = round_up(whole.y.rows << lane_bits, warp_size);
@@ -196,7 +196,7 @@ void reduce_across_rows(const Cuda& device, const Parts& whole, const StridedInp
   const Index columns = transposed.positions.rows;
   const Index runs = whole.y.rows / Length;
   // Lines of a warp, or longer ones where each thread would otherwise have less than four turns. A small job
-  // cannot fill the card, and is soonest done in one turn.
+  // cannot fill the card, so its threads get as few turns as they can.
   constexpr Index small_job = Index{1} << 16;
   const int line_bits = runs * columns <= small_job
                             ? bits_for(ceil_div(columns, reduced_runs<Length>), 5)

@@ -200,9 +200,8 @@ struct InputRuns {
                                         std::integer_sequence<int, Input...> /*inputs*/) const {
     if constexpr (TakesPosition<F>) {
       return f(position, static_cast<R>(of_input[Input][i])...);
-    } else if constexpr (OfActivation<F> && std::is_same_v<R, f32>) {
-      return plain(
-          f(NumberFor<typename F::activation, Accuracy::full>(static_cast<R>(of_input[Input][i]))...));
+    } else if constexpr (OfActivation<F>) {
+      return plain(f(number_for<typename F::activation>(static_cast<R>(of_input[Input][i]))...));
     } else {
       return f(static_cast<R>(of_input[Input][i])...);
     }

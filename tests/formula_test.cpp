@@ -42,6 +42,27 @@ void check_activation(const Device& device, const Values& at_extremes) {
       values_and_slopes<A, float>(device, {-infinity, -1e30, 1e30, infinity, not_a_number}).first;
   CHECK(worst_error(extremes, at_extremes) <= 2e-6);
   CHECK(std::isnan(extremes.back()));
+  const Values wide_extremes =
+      values_and_slopes<A, double>(device, {-infinity, -1e30, 1e30, infinity, not_a_number}).first;
+  CHECK(worst_error(wide_extremes, at_extremes) <= 1e-12);
+  CHECK(std::isnan(wide_extremes.back()));
+}
+
+// As an operation, on enough elements for several threads, with a ragged tail.
+template <class A, class T, class Device>
+void check_long_run(const Device& device, double bound) {
+  const Values pattern = uniform_values(1009, 1, -8, 8);
+  Values of_pattern;
+  for (const double x : pattern) of_pattern.push_back(static_cast<double>(reference::definition(A{})(x)));
+  std::vector<T> x(300'007);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] = static_cast<T>(pattern[i % pattern.size()]);
+  const Values y = values_of(nn::activate<A>(nn::upload<1>(device, x)));
+  Index wrong = 0;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double want = of_pattern[i % pattern.size()];
+    wrong += !(std::abs(y[i] - want) <= bound * std::max(1.0, std::abs(want)));
+  }
+  CHECK(wrong == 0);
 }
 
 // Between two Linear layers that pass it through, where a GPU has its own sine and division.
@@ -111,6 +132,31 @@ DEVICE_TEST("activations and their slopes match their definitions, and stay righ
   check_activation<nn::GeluTanh>(device, ramp);
   check_activation<nn::Sine>(device, {});
   check_activation<nn::Exp>(device, {0, 0, infinity, infinity});
+}
+
+DEVICE_TEST("smooth activations keep their bounds across threads' shares and in a ragged tail") {
+  [&]<class... A>(A...) {
+    (check_long_run<A, float>(device, 2e-6), ...);
+    (check_long_run<A, double>(device, 1e-12), ...);
+  }(nn::Sigmoid{}, nn::Silu{}, nn::Softplus{}, nn::Gelu{}, nn::GeluTanh{});
+}
+
+DEVICE_TEST("Softplus does not overflow, and its slope at 0 is a half") {
+  const auto [values, slopes] = values_and_slopes<nn::Softplus, float>(device, {100, 0});
+  CHECK(values[0] == 100);
+  CHECK(absolute_error(slopes, {1, 0.5}) <= 2e-6);
+}
+
+PLAN_TEST("saturated logits have a loss and a gradient of 0") {
+  auto net = nn::build<Model>(device);
+  Values parameters(Model::parameter_count - 5);
+  parameters.insert(parameters.end(), {200, -200, 200, -200, 200});
+  net.set_parameters(parameters);
+  nn::Trainer trainer(net, nn::BinaryCrossEntropy{}, nn::Sgd{});
+  trainer.step(nn::upload<7, float>(device, uniform_values(7, 1)),
+               nn::upload<5, float>(device, Values{1, 0, 1, 0, 1}));
+  CHECK(trainer.loss() == 0);
+  CHECK(values_of(net.gradients()) == Values(Model::parameter_count));
 }
 
 DEVICE_TEST("hidden activations are right for inputs of every size") {

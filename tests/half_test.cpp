@@ -1,4 +1,4 @@
-#include "support/parity.hpp"
+#include "support/faults.hpp"
 
 namespace half_test {
 namespace {
@@ -24,6 +24,24 @@ PLAN_TEST("an f16 network matches the reference") {
   check_parity<Field, nn::f16>(device, {0, 1, 65, 700});
   check_long_batch<Field, nn::f16>(device, 48 * 400);
 }
+
+PLAN_TEST("an f16 network has none of the common faults") {
+  CommonFaults<Field, nn::f16, Device>(device).check_all();
+}
+
+PLAN_TEST("a user's own rule takes its steps") { check_plan_applies<Field, nn::f16>(device, Optimistic{}); }
+
+#ifdef GPU_TEST
+GPU_TEST("the fused plan's working memory does not grow with the rows") {
+  const auto held_for = [](Index rows) {
+    const nn::Cuda device = test_gpu();
+    auto net = nn::build<Field, nn::f16>(device);
+    nn::Trainer(net, nn::Mse{}, nn::Adam{}).reserve(rows);
+    return device.pool().statistics().bytes_held;
+  };
+  if (nn::detail::capability_of<Field>(test_gpu()) >= 80) CHECK(held_for(100'000) == held_for(1'000'000'000));
+}
+#endif
 
 PLAN_TEST("an f16 network too wide for registers matches the reference") {
   using Wide = nn::Mlp<nn::Silu, 70, 500, 3>;

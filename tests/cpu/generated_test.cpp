@@ -3,6 +3,6 @@
 
 TEST_CASE("cpu: generated networks match the reference on each instruction set") {
   nn::detail::for_each_index<12>([](auto seed) {
-    cpu_tests::on_each_set(1 + seed % 3, generated::check<decltype(seed)::value, nn::Cpu>);
+    cpu_tests::on_each_set(1 + seed % 3, generated::check<decltype(seed)::value, 1, nn::Cpu>);
   });
 }

@@ -35,3 +35,28 @@ struct Quartic {
     return T(4 * gain) * (y - t) * (y - t) * (y - t);
   }
 };
+
+// A rule whose step depends on its number, and on the last two gradients.
+struct Optimistic {
+  double learning_rate = 0.1;
+
+  static constexpr int moments = 1;
+
+  template <class R>
+  struct Step {
+    R rate;
+
+    template <class T>
+    NNL_HOST_DEVICE void operator()(T& parameter, T gradient, T* last_gradient) const {
+      parameter -= T(rate) * (T(2) * gradient - *last_gradient);
+      *last_gradient = gradient;
+    }
+  };
+
+  template <class R>
+  NNL_HOST_DEVICE Step<R> at_step(double rate, Index step) const {
+    return {R(rate) / R(step)};
+  }
+
+  void check() const {}
+};

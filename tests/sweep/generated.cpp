@@ -6,5 +6,5 @@
 
 PLAN_TEST("sweep: generated networks match the reference") {
   nn::detail::for_each_index<8>(
-      [&](auto i) { generated::check<NNL_FIRST_SEED + decltype(i)::value>(device); });
+      [&](auto i) { generated::check<NNL_FIRST_SEED + decltype(i)::value, 25>(device); });
 }

@@ -41,7 +41,7 @@ std::vector<float> first_gradients(const Device& device, const X& x, const Targe
   return nn::download(net.gradients());
 }
 
-Measurement measure(const nn::Cuda& device, bool training, Index rows) {
+Measurement measure(const nn::Cuda& device, const std::string& mode, Index rows) {
   nn::detail::act_as_compiled<Model>(device);
   const nn::Cpu cpu;
   auto net = nn::build<Model, Precision>(device);
@@ -53,7 +53,15 @@ Measurement measure(const nn::Cuda& device, bool training, Index rows) {
     return {time_calls(device, call), device.pool().statistics().bytes_held - before};
   };
 
-  if (training) {
+  if (mode == "fit") {
+    constexpr int steps = 200;
+    const auto all_x = random_batch<Model::inputs>(device, steps * rows, 1);
+    const auto targets = random_targets<Loss>(device, steps * rows);
+    nn::Trainer trainer(net, Loss{}, nn::Adam{});
+    const Measurement epoch = time([&](int) { trainer.fit(all_x, targets, {.batch_size = rows}); });
+    return {epoch.microseconds / steps, epoch.working_bytes};
+  }
+  if (mode == "train") {
     const auto targets = random_targets<Loss>(device, rotation * rows);
     const auto t = [&](int turn) { return targets.slice(turn * rows, rows); };
     require_agreement(name, first_gradients(device, last_rows(x(0)), last_rows(t(0))),

@@ -13,7 +13,7 @@ int main() try {
   for (nnlayers::Index rows = 0; std::cin >> network >> precision >> mode >> rows;) {
     const auto found = measures().find(network + ' ' + precision);
     nnlayers::detail::require(found != measures().end(), "gpu_networks", "no ", network, " in ", precision);
-    const auto [microseconds, bytes] = found->second(device, mode == "train", rows);
+    const auto [microseconds, bytes] = found->second(device, mode, rows);
     std::cout << network << ' ' << precision << ' ' << mode << ' ' << rows << ' ' << microseconds << ' '
               << bytes << std::endl;
   }

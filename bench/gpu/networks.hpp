@@ -10,7 +10,8 @@ struct Measurement {
   std::size_t working_bytes;  // that the pool took for the calls themselves
 };
 
-using Measure = Measurement (*)(const nnlayers::Cuda& device, bool training, nnlayers::Index rows);
+// `mode` is "infer", "train", or "fit" for one of its steps.
+using Measure = Measurement (*)(const nnlayers::Cuda& device, const std::string& mode, nnlayers::Index rows);
 
 // By a network's name and precision, such as "field f16".
 inline std::map<std::string, Measure>& measures() {

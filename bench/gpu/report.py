@@ -76,6 +76,16 @@ def compare(build: Path, cases: list[Case], families: list[str]) -> None:
         print(f"\nGeometric mean of the speed-ups, {mode}: {geometric_mean(ratios):.2f}")
 
 
+def compare_fit(build: Path, cases: list[Case]) -> None:
+    """On small batches, `fit` can make many steps in one launch."""
+    small = [case for case in cases if case.mode == "train" and case.precision == "f32" and case.rows <= 512]
+    print("\n| Network | Rows | step | A step of fit |\n|---|--:|--:|--:|")
+    for case in small:
+        calls = [(case.network, "f32", mode, case.rows) for mode in ("train", "fit")]
+        (step, _), (fit, _) = run_ours(build, calls)
+        print(f"| {case.network} | {case.rows} | {step:.1f} | {fit:.1f} |")
+
+
 def report_compilation(build: Path, target: str) -> None:
     entries = json.loads((build / "compile_commands.json").read_text())
     entry = next(each for each in entries if f"/{target}.dir/" in each["command"])
@@ -94,11 +104,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", help="networks; leaves out the charts and the compile time")
     parser.add_argument("--peers", nargs="+", choices=FAMILIES, default=FAMILIES)
     options = parser.parse_args()
-    compare(
-        options.build,
-        [case for case in all_cases() if not options.only or case.network in options.only],
-        options.peers,
-    )
+    cases = [case for case in all_cases() if not options.only or case.network in options.only]
+    compare(options.build, cases, options.peers)
+    compare_fit(options.build, cases)
     if not options.only:
         draw_all(options.build, lambda calls: [time for time, _ in run_ours(options.build, calls)])
         report_compilation(options.build, "gpu_deep128_f16")

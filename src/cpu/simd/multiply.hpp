@@ -7,6 +7,30 @@
 
 namespace nnlayers::detail::cpu::NNL_SET {
 
+template <int Vectors>
+inline constexpr int tall_tile = Vectors == panel_vectors ? 6 : 8;
+
+// Adds all of a product's steps, with as few instructions beside the arithmetic as can be. A core that runs
+// a second thread has no room for more. Returns false if b's rows do not lie as that needs.
+template <class Math, int Rows, int Vectors, class R>
+NNL_INLINE bool add_unrolled(Tile<Math, Rows, Vectors>& tile, const Product<R>& p, const R* a) {
+  const Index b_step = Vectors == panel_vectors ? panel_columns<R> : p.b.depth_step;
+  if (p.b.depth_step != b_step || b_step == 0) return false;
+  const auto add = [&](Index row_step, Index depth_step) __attribute__((always_inline)) {
+    const R* b = p.b.data;
+    const R* const end = b + p.depth * b_step;
+    // GCC spills sums from a loop that is unrolled by hand.
+#pragma GCC unroll 4
+    do {
+      tile.add_step(a, row_step, b);
+      a += depth_step;
+      b += b_step;
+    } while (b != end);
+  };
+  p.a.depth_step == 1 ? add(p.a.row_step, 1) : add(1, p.a.depth_step);
+  return true;
+}
+
 // `Rows` rows, from `first` on, of a product that is one panel wide and one run deep.
 template <class Math, int Rows, int Vectors, class R = typename Math::Word>
 NNL_INLINE void multiply_tile(const Product<R>& p, Index first) {
@@ -15,7 +39,11 @@ NNL_INLINE void multiply_tile(const Product<R>& p, Index first) {
   tile.start(p.bias, last);
   const R* a = p.a.data + first * p.a.row_step;
   const R* b = p.b.data;
-  tile.add_steps(p.depth, [&](auto& sums) {
+  Index depth = p.depth;
+  if constexpr (vector_registers == 16 && Rows == tall_tile<Vectors>) {
+    if (add_unrolled(tile, p, a)) depth = 0;
+  }
+  tile.add_steps(depth, [&](auto& sums) {
     sums.add_step(a, p.a.row_step, b);
     a += p.a.depth_step;
     b += p.b.depth_step;
@@ -28,7 +56,7 @@ template <class Math, int Vectors, class R = typename Math::Word>
   if constexpr (Vectors > 1) {
     if (p.c.columns <= (Vectors - 1) * lanes<R>) return multiply_panel<Math, Vectors - 1>(p);
   }
-  constexpr int tall = Vectors == panel_vectors ? 6 : 8;
+  constexpr int tall = tall_tile<Vectors>;
   Index rows = p.c.rows;
   if constexpr (skips_zeros && Vectors == panel_vectors) {
     // Small tiles add in another order than `multiply_sparse` does, so this leaves them no rows.

@@ -30,13 +30,16 @@ template <class R>
                                                    Mask* masks) {
   const R* const a = p.a.data + first * p.a.row_step;
   if (p.a.depth_step == 1) {
-    for (Index row = 0; row < rows; ++row) {
-      Mask mask = 0;
-      for_vectors<R>(p.depth, [&](Index k, auto part) {
-        mask |= Mask{nonzero_lanes(part.load(a + row * p.a.row_step + k))} << k;
-      });
-      masks[row] = mask;
-    }
+    const auto mark = [&](Index depth) {
+      for (Index row = 0; row < rows; ++row) {
+        Mask mask = 0;
+        for_vectors<R>(depth, [&](Index k, auto part) {
+          mask |= Mask{nonzero_lanes(part.load(a + row * p.a.row_step + k))} << k;
+        });
+        masks[row] = mask;
+      }
+    };
+    p.depth == mask_depth ? mark(mask_depth) : mark(p.depth);  // a constant depth makes the shifts constant
     return;
   }
   // Transposed, so each lane gathers one row's bits, as many at a time as it holds.
@@ -106,15 +109,19 @@ template <class Math, class R>
       const R* a = p.a.data + (first + row) * p.a.row_step;
       // A row's loop ends unforeseen, so the processor cannot fetch ahead by itself.
       if (p.a.depth_step == 1 && row + 1 < rows) prefetch<mask_depth>(a + p.a.row_step);
-      if (row + 1 < rows) prefetch<long_columns<R>>(carried + (row + 1) * long_columns<R>);
+      if (run.depth > mask_depth && row + 1 < rows)
+        prefetch<long_columns<R>>(carried + (row + 1) * long_columns<R>);
       if (ends) prefetch<long_columns<R>>(run.c.row(first + row));
       asm("" : "+r"(a));  // or GCC adds up its parts again at each step
-      for (Mask left = (*masks)[row] | forced; left != 0; left &= left - 1) {
-        const Index i = std::countr_zero(left);
-        const R* b = panel + i * long_columns<R>;
-        asm("" : "+r"(b));  // likewise
-        tile.add_step(a + i * p.a.depth_step, 0, b);
-      }
+      const auto add_marked = [&](Index a_step) {
+        for (Mask left = (*masks)[row] | forced; left != 0; left &= left - 1) {
+          const Index i = std::countr_zero(left);
+          const R* b = panel + i * long_columns<R>;
+          asm("" : "+r"(b));  // likewise
+          tile.add_step(a + i * a_step, 0, b);
+        }
+      };
+      p.a.depth_step == 1 ? add_marked(1) : add_marked(p.a.depth_step);
       if (ends) {
         finish(tile, run, first + row, all);
       } else {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nnlayers/core/type_list.hpp>
+
 #include "simd/vector.hpp"
 
 // Work across the lanes of vectors.
@@ -77,6 +79,54 @@ NNL_INLINE void transpose(Vector<R> (&square)[lanes<R>]) {
   }
   if constexpr (Size > 1) transpose<R, Size / 2>(square);
 }
+
+// Packed triples, such as points or colours. Three and the count of lanes have no common factor, so over
+// three vectors each member of the triples falls in every lane once. Blends and one permutation then move it.
+template <class R>
+struct Triples {
+  using V = Vector<R>;
+  static constexpr auto all = std::make_integer_sequence<int, lanes<R>>{};
+
+  // Turns three vectors, each of one member, into the packed ones.
+  NNL_INLINE static void pack(V (&x)[3]) {
+    const V placed[]{shuffle<triple_in_lane<0>>(x[0], x[0], all), shuffle<triple_in_lane<1>>(x[1], x[1], all),
+                     shuffle<triple_in_lane<2>>(x[2], x[2], all)};
+    for_each_index<3>([&](auto i) { x[i] = blend<true, decltype(i)::value>(placed); });
+  }
+
+  NNL_INLINE static void unpack(V (&x)[3]) {
+    const V packed[]{x[0], x[1], x[2]};
+    for_each_index<3>([&](auto i) {
+      const V placed = blend<false, decltype(i)::value>(packed);
+      x[i] = shuffle<lane_of_triple<decltype(i)::value>>(placed, placed, all);
+    });
+  }
+
+ private:
+  template <int Member>
+  static constexpr int lane_of_triple(int triple) {
+    return (3 * triple + Member) % lanes<R>;
+  }
+
+  template <int Member>
+  static constexpr int triple_in_lane(int lane) {
+    int triple = 0;
+    while (lane_of_triple<Member>(triple) != lane) ++triple;
+    return triple;
+  }
+
+  // Picks the second operand's lane wherever this packed vector holds this member.
+  template <int Packed, int Member>
+  static constexpr int where_held(int lane) {
+    return (Packed * lanes<R> + lane) % 3 == Member ? lanes<R> + lane : lane;
+  }
+
+  template <bool Packs, int Result>
+  NNL_INLINE static V blend(const V (&x)[3]) {
+    const V two = shuffle<where_held<Packs ? Result : 1, Packs ? 1 : Result>>(x[0], x[1], all);
+    return shuffle<where_held<Packs ? Result : 2, Packs ? 2 : Result>>(two, x[2], all);
+  }
+};
 
 // Lane i of the result is the sum of the lanes of x[i % Count]. Overwrites x.
 template <class R, int Size = 1, int Count>

@@ -89,6 +89,19 @@ NNL_INLINE void transpose_pairs(Matrix<const R> from, Matrix<R> to) {
   });
 }
 
+// Either way between packed triples and three rows, which are no shorter than a vector.
+template <bool Packs, class R>
+NNL_INLINE void transpose_triples(Matrix<const R> from, Matrix<R> to) {
+  for_groups<lanes<R>>(Packs ? to.rows : from.rows, [=](Index first) {
+    Vector<R> x[3];
+    NNL_UNROLL
+    for (int i = 0; i < 3; ++i) x[i] = load(Packs ? &from(i, first) : from.data + 3 * first + i * lanes<R>);
+    Packs ? Triples<R>::pack(x) : Triples<R>::unpack(x);
+    NNL_UNROLL
+    for (int i = 0; i < 3; ++i) store(Packs ? to.data + 3 * first + i * lanes<R> : &to(i, first), x[i]);
+  });
+}
+
 // Copies rows that are no shorter than a vector, or with a column stride of 0, fills them.
 template <class T>
 NNL_INLINE void move_rows(Strided<T> to, Strided<const T> from) {
@@ -129,6 +142,8 @@ template <class T>
     }
     if (to.row_stride == 1 && to.column_stride == to.rows && from.column_stride == 1 && to.rows > 1 &&
         to.rows < lanes<T>) {
+      if (to.rows == 3 && to.columns >= lanes<T>)
+        return transpose_triples<true>(from.matrix(), to.transposed().matrix());
       const Index done = interleave(from.matrix(), to.transposed().matrix());
       to.data = &to(0, done), from.data = &from(0, done);
       to.columns = from.columns = to.columns - done;
@@ -136,6 +151,8 @@ template <class T>
     if (to.row_stride == 1 && from.column_stride == 1 && to.rows >= lanes<T>) {
       if (to.columns == 2 && from.row_stride == 2)
         return transpose_pairs(from.matrix(), to.transposed().matrix());
+      if (to.columns == 3 && from.row_stride == 3)
+        return transpose_triples<false>(from.matrix(), to.transposed().matrix());
       if constexpr (has_masked_loads) {
         if (to.columns > 1) return transpose_narrow(from.matrix(), to.transposed().matrix());
       }

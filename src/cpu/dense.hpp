@@ -69,7 +69,7 @@ class Dense {
   // dx = dy * weight, times the slope of `below` where it gave `activated`.
   void backward(Matrix<const R> dy, Matrix<const R> weight, Matrix<R> dx, Write write,
                 Fused below = Fused::identity, Matrix<const R> activated = {}, Use use = Use::result);
-  // Either output may be null. Takes at most `block_rows` rows.
+  // Either output may be null. Takes at most `block_rows` rows, unless it neither rounds nor sums the bias.
   void weight_gradient(Source<R> dy, Source<R> x, Matrix<R> dweight, R* dbias, Write write) const;
 
  private:

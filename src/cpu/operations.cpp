@@ -40,13 +40,18 @@ Source<R> block_of(Matrix<const R> x, Range rows) {
 template <class R>
 class BlockGradient {
  public:
-  BlockGradient(const Arithmetic<R>& math, Matrix<const R> dy, Matrix<const R> x)
+  BlockGradient(const Arithmetic<R>& math, Matrix<const R> dy, Matrix<const R> x, bool sums_bias)
       : dense_(math),
         dy_(dy),
         x_(x),
-        copies_(x.columns > 0 && !streams() && dy.stride >= (x.columns >= line ? long_stride : far_stride)) {}
+        copies_(x.columns > 0 && !streams() && dy.stride >= (x.columns >= line ? long_stride : far_stride)),
+        is_thin_(!copies_ && !sums_bias && std::min(x.columns, dy.columns) == 1 &&
+                 std::max(x.columns, dy.columns) <= line) {}
 
-  Index rows_at_once() const { return streams() ? followed_rows : block_rows; }
+  Index rows_at_once() const {
+    if (streams()) return followed_rows;
+    return is_thin_ ? RowSums<R>::short_rows : block_rows;
+  }
   Index room_size() const { return copies_ ? std::min(dy_.rows, block_rows) * stride() : 0; }
 
   void operator()(Range rows, Range outputs, R* room, Matrix<R> dweight, R* dbias, Write write) const {
@@ -80,13 +85,16 @@ class BlockGradient {
   Matrix<const R> dy_;
   Matrix<const R> x_;
   bool copies_;
+  // A block has less work than it takes to start one. The product still sums a long one in short runs, which
+  // the bias's sum does not.
+  bool is_thin_;
 };
 
 // Each task owns some outputs, and sums all rows straight into them.
 template <class R>
 void weight_gradient_by_outputs(DeviceState& state, Matrix<const R> dy, Matrix<const R> x, Matrix<R> dweight,
                                 R* dbias, Write write) {
-  const BlockGradient<R> add_block(state.arithmetic<R>(), dy, x);
+  const BlockGradient<R> add_block(state.arithmetic<R>(), dy, x, dbias != nullptr);
   const Split split =
       state.workers.split(dense_work(dy.rows, x.columns, dy.columns), ceil_div(dy.columns, line));
   const Allocation scratch = state.scratch<R>(split.tasks * add_block.room_size());
@@ -165,7 +173,7 @@ void Operations<R>::linear_weight_gradient(const Cpu& device, Matrix<const R> dy
     weight_gradient_by_outputs(state, dy, x, dweight, dbias, write);
   } else {
     const Arithmetic<R>& math = state.arithmetic<R>();
-    const BlockGradient<R> add_block(math, dy, x);
+    const BlockGradient<R> add_block(math, dy, x, dbias != nullptr);
     const Split split = state.workers.split(dense_work(dy.rows, x.columns, outputs), dy.rows / block_rows);
     const Index bias_at = outputs * x.columns;
     const Index size = bias_at + (dbias ? outputs : 0);
@@ -174,10 +182,13 @@ void Operations<R>::linear_weight_gradient(const Cpu& device, Matrix<const R> dy
     const RowSums<R> sums(scratch.as<R>() + rooms, size, dy.rows, split.tasks);
     state.workers.run(split, [&](Task task) {
       R* const room = scratch.as<R>() + task.index * add_block.room_size();
-      sums.add(task, task.share(dy.rows, 1), [&](Range rows, R* partial, Write how) {
-        add_block(rows, {0, outputs}, room, {dweight.data ? partial : nullptr, outputs, x.columns},
-                  dbias ? partial + bias_at : nullptr, how);
-      });
+      sums.add(
+          task, task.share(dy.rows, 1),
+          [&](Range rows, R* partial, Write how) {
+            add_block(rows, {0, outputs}, room, {dweight.data ? partial : nullptr, outputs, x.columns},
+                      dbias ? partial + bias_at : nullptr, how);
+          },
+          add_block.rows_at_once());
     });
     const FloatMode mode;
     for (Index row = 0; row < dweight.rows; ++row) {

@@ -27,14 +27,14 @@ class RowSums {
 
   // Calls `add_block(Range block, R* sums, Write)` on the blocks of a task's rows, which must not be empty.
   template <class AddBlock>
-  void add(Task task, Range rows, AddBlock add_block) const {
+  void add(Task task, Range rows, AddBlock add_block, Index rows_at_once = block_rows) const {
     R* const partial = partials_.row(task.index);
     auto* const carried = reinterpret_cast<double*>(offset(carried_, 2 * task.index * partials_.stride));
     const Index size = partials_.columns;
     const bool carrying = carries(rows.count);
     if (carrying) std::fill_n(carried, size, 0.0);
     rows.in_pieces(carrying ? short_rows : rows.count, [&](Range run) {
-      run.in_pieces(block_rows, [&](Range block) {
+      run.in_pieces(rows_at_once, [&](Range block) {
         add_block(block, partial, block.first == run.first ? Write::overwrite : Write::add);
       });
       for (Index i = 0; carrying && i < size; ++i) carried[i] += partial[i];

@@ -185,6 +185,69 @@ TEST_CASE_TEMPLATE("cpu: a copy transposes either side, with every tail", R, nn:
   });
 }
 
+TEST_CASE_TEMPLATE("cpu: triples are packed and unpacked, with every tail", R, nn::f32, nn::f64) {
+  on_each_set(1, [](const nn::Cpu& device) {
+    for (Index count = 1; count <= 50; ++count) {
+      INFO(count, " triples");
+      const Numbers triples = uniform(3 * count, 1);
+      Numbers members(triples.size());
+      for (Index i = 0; i < 3 * count; ++i) members[i % 3 * count + i / 3] = triples[i];
+      const auto turned = [&](Numbers numbers, Index rows, Index columns) {
+        numbers.push_back(7);  // must stay out of the result
+        const auto x = nn::upload<1, R>(device, numbers);
+        auto y = nn::zeros<1, R>(device, rows * columns + 1);
+        nn::convert<R>(nn::transposed(nn::dynamic_view(device, x.data(), rows, columns)),
+                       nn::dynamic_view(device, y.data(), columns, rows));
+        Numbers found = numbers_of(y);
+        CHECK(found.back() == 0);
+        found.pop_back();
+        return found;
+      };
+      CHECK(turned(triples, count, 3) == members);
+      CHECK(turned(members, 3, count) == triples);
+    }
+  });
+}
+
+TEST_CASE_TEMPLATE("cpu: a product's right operand may repeat one row", R, nn::f32, nn::f64) {
+  constexpr int rows = 19;
+  constexpr int depth = 11;
+  constexpr int columns = 24;
+  const Numbers a = uniform(Index{rows} * depth, 1);
+  const Numbers b = uniform(columns, 2);
+  const Numbers expected = product({a, depth, 1}, {b, 0, 1}, rows, depth, columns);
+  on_each_set(1, [&](const nn::Cpu& device) {
+    const auto row = nn::upload<columns, R>(device, b);
+    auto y = nn::zeros<columns, R>(device, rows);
+    nn::matmul(nn::upload<depth, R>(device, a), nn::broadcast(row, depth, columns), y);
+    CHECK(relative_error(numbers_of(y), expected) <= bound<R>);
+  });
+}
+
+template <class R, int In, int Out>
+void check_thin_gradient(Index rows) {
+  INFO(In, " to ", Out, " on ", rows, " rows");
+  const Numbers x = uniform(rows * In, 1, 0, 1);
+  const Numbers dy = uniform(rows * Out, 2, 0, 1);
+  const Numbers expected = plus(LinearReference{In, Out}.weight_gradient(dy, x), 0.5);
+  on_each_set(3, [&](const nn::Cpu& device) {
+    const Fenced<R, In> dweight(device, Numbers(expected.size(), 0.5));
+    nn::linear_weight_gradient(*Fenced<R, Out>(device, dy), *Fenced<R, In>(device, x), *dweight,
+                               nn::Write::add);
+    CHECK(dweight.fence_intact());
+    CHECK(relative_error(numbers_of(*dweight), expected) <= bound<R>);
+  });
+}
+
+TEST_CASE_TEMPLATE("cpu: a weight gradient of one short row or column adds to a strided result", R, nn::f32,
+                   nn::f64) {
+  for (const Index rows : {129, 4096, 20011}) {
+    check_thin_gradient<R, 1, 3>(rows);
+    check_thin_gradient<R, 1, 16>(rows);
+    check_thin_gradient<R, 11, 1>(rows);
+  }
+}
+
 TEST_CASE_TEMPLATE("cpu: a tall transposed matrix multiplies a column", R, nn::f32, nn::f64) {
   constexpr int rows = 4133;
   for (const Index depth : {150, 300}) {
@@ -267,6 +330,10 @@ TEST_CASE("cpu: sums of a million equal terms keep f32 accuracy") {
     CHECK(relative_error(numbers_of(dweight), Numbers(4, rows * term * term)) <= bound<float>);
     CHECK(relative_error(numbers_of(dbias), Numbers(2, rows * term)) <= bound<float>);
     CHECK(relative_error(numbers_of(mean), {term * term}) <= bound<float>);
+
+    const auto column = nn::upload<1>(device, std::vector<float>(rows, term));
+    CHECK(relative_error(numbers_of(nn::matmul(nn::transposed(x), column)), Numbers(2, rows * term * term)) <=
+          bound<float>);
 
     auto net = nn::build<nn::Sequential<nn::Linear<2, 2>>>(device);
     net.accumulate_gradients(net.forward(x), x);

@@ -67,7 +67,11 @@ struct FormulaRow {
   }
   template <class F>
   NNL_INLINE void set(F f) const {
-    const auto put = [&](Index i, auto part) { part.store(y + i, Vector<R>(on_lanes(f)(i, part))); };
+    const auto put = [&]<class Access>(Index i, Access part) {
+      // Beside loads, this would cost more in the cache than it gains outside.
+      if constexpr (sizeof...(Input) == 0 && std::is_same_v<Access, Whole<R>>) prefetch_ahead(y + i);
+      part.store(y + i, Vector<R>(on_lanes(f)(i, part)));
+    };
     passes_caches ? for_vectors<R, Streamed<R>>(width, put) : for_vectors<R>(width, put);
   }
 };

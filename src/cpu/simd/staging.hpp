@@ -204,6 +204,7 @@ NNL_INLINE bool convert_quickly(To* to, const From* from, Index count) {
   for_groups<conversion_group>(count, [&](Index first) {
     NNL_UNROLL
     for (int i = 0; i < conversion_group; i += two_vectors) {
+      prefetch_ahead(from + first + i);
       const TwoVectors x = load_in_order(from + first + i);
       store_in_order(to + first + i, x);
       has_nan = has_nan | xsimd::isnan(x[0] + x[1]);

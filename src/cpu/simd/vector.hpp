@@ -60,6 +60,9 @@ NNL_INLINE void store(R* to, Vector<R> x) {
   x.store_unaligned(to);
 }
 
+// For a loop that goes through memory in order, and that the processor does not follow early enough.
+NNL_INLINE void prefetch_ahead(const void* now) { __builtin_prefetch(static_cast<const char*>(now) + 2048); }
+
 // 0, 1, 2 and so on.
 template <class R>
 NNL_INLINE Vector<R> lane_numbers() {

@@ -67,7 +67,12 @@ class WeightStream {
     }
   }
 
-  __device__ void finish() const { await_left_stage(); }
+  __device__ void finish() const {
+    await_left_stage();
+    // For racecheck, which would see hazards across the next barrier: see store_block_sums.
+    __syncthreads();
+    __syncthreads();
+  }
 
  private:
   // With wgmma, the stage before is refilled while the tensor cores read this one.

@@ -14,6 +14,12 @@ DEVICE_TEST("upload and download return the same values at any size") {
   }
 }
 
+DEVICE_TEST("download keeps elements whole when their size divides no buffer's") {
+  std::vector<std::array<int, 3>> points(400001);
+  for (int next = 0; auto& point : points) point = {next++, next++, next++};
+  CHECK(nn::download(nn::upload<1>(device, points)) == points);
+}
+
 DEVICE_TEST("upload has finished with the host's memory when it returns") {
   std::vector<float> host(100000);
   std::vector<nn::Batch<float, 1, Device>> batches;

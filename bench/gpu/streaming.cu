@@ -22,7 +22,7 @@ template <int Width>
 nn::Batch<float, Width, nn::Cpu> on_host(const nn::Cpu& host, const nn::Batch<float, Width, nn::Cuda>& from) {
   nn::Batch<float, Width, nn::Cpu> to(host, from.rows());
   nn::fill(to, 0);  // all the threads share the page faults
-  nn::detail::download_rows(from.device(), to.data(), nn::detail::as_bytes(from.matrix()));
+  nn::detail::download_into(from.device(), to.data(), from.matrix());
   return to;
 }
 

@@ -100,11 +100,11 @@ void CudaContext::upload(void* to, const void* host, std::size_t bytes) {
   staging_->upload(to, host, bytes);
 }
 
-void CudaContext::download(void* host, const void* from, std::size_t bytes) {
+void CudaContext::download(const void* from, std::size_t bytes, const Receiver& receiver) {
   require(!capturing(), "download", "cannot wait for a stream that is being captured");
   if (bytes == 0) return synchronize();
   const CurrentCard current(card_.index);
-  staging_->download(host, from, bytes);
+  staging_->download(from, bytes, receiver);
   throw_label_fault();
 }
 

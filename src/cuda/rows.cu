@@ -138,12 +138,12 @@ void upload_bytes(const Cuda& device, void* to, const void* host, std::size_t by
   launch(device, store_kernel, {1, static_cast<int>(bytes)}, static_cast<std::byte*>(to), few);
 }
 
-void download_rows(const Cuda& device, void* host, ConstBytes from) {
+void download_rows(const Cuda& device, ConstBytes from, const Receiver& receiver) {
   const auto bytes = static_cast<std::size_t>(from.rows * from.columns);
-  if (is_packed(from)) return device.context().download(host, from.data, bytes);
+  if (is_packed(from)) return device.context().download(from.data, bytes, receiver);
   const Allocation packed = device.pool().scratch(bytes);
   copy_words(device, {packed.as<std::byte>(), from.rows, from.columns}, from, nullptr);
-  device.context().download(host, packed.as<std::byte>(), bytes);
+  device.context().download(packed.as<std::byte>(), bytes, receiver);
 }
 
 void zero_bytes(const Cuda& device, void* to, std::size_t bytes) {
@@ -184,7 +184,8 @@ void check_label_rows(const Cuda& device, Matrix<const Label> labels, Index clas
   });
   if (row == labels.rows) return;
   Label label = 0;
-  device.context().download(&label, labels.row(row), sizeof label);
+  const auto take = [&](const void* found, std::size_t) { label = *static_cast<const Label*>(found); };
+  device.context().download(labels.row(row), sizeof label, {sizeof label, take});
   fail_label(operation, label, row, classes);
 }
 

@@ -33,11 +33,13 @@ void Staging::upload(void* to, const void* host, std::size_t bytes) {
   }
 }
 
-void Staging::download(void* host, const void* from, std::size_t bytes) {
+void Staging::download(const void* from, std::size_t bytes, const Receiver& receiver) {
+  const std::size_t most_bytes = buffer_bytes - buffer_bytes % receiver.element_bytes;
+  require(most_bytes > 0, "download", "an element may have ", buffer_bytes, " bytes at most");
   const std::scoped_lock lock(mutex_);
   const auto request = [&](std::size_t first) {
     if (first == bytes) return Piece{};
-    const Piece piece = claim(bytes - first);
+    const Piece piece = claim(std::min(bytes - first, most_bytes));
     check(cudaMemcpyAsync(piece.data, static_cast<const std::byte*>(from) + first, piece.bytes,
                           cudaMemcpyDefault, stream_),
           "download");
@@ -46,10 +48,10 @@ void Staging::download(void* host, const void* from, std::size_t bytes) {
   };
   Piece piece = request(0);
   for (std::size_t done = 0; done < bytes;) {
-    // A piece with one after it fills its buffer, so the two never share one.
+    // A piece with one after it leaves no room for another as large, so the next never lands on it.
     const Piece next = request(done + piece.bytes);
     check(cudaEventSynchronize(piece.copied), "download");
-    std::memcpy(static_cast<std::byte*>(host) + done, piece.data, piece.bytes);
+    receiver.take(piece.data, piece.bytes / receiver.element_bytes);
     done += piece.bytes;
     piece = next;
   }

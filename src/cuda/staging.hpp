@@ -16,7 +16,7 @@ class Staging {
 
   // Waits only when both buffers are full.
   void upload(void* to, const void* host, std::size_t bytes);
-  void download(void* host, const void* from, std::size_t bytes);
+  void download(const void* from, std::size_t bytes, const Receiver& receiver);
 
  private:
   static constexpr std::size_t buffer_bytes = std::size_t{2} << 20;

@@ -32,7 +32,7 @@ bool fits(From value) {
 template <class From, class To>
 void decode_as(const Input& input, std::string_view subject, bool big_endian, std::string_view data, To* to) {
   if (std::is_same_v<From, To> && !big_endian) {
-    std::ranges::copy(data, reinterpret_cast<char*>(to));
+    if (to != nullptr) std::ranges::copy(data, reinterpret_cast<char*>(to));
     return;
   }
   for (std::size_t i = 0; i < data.size() / sizeof(From); ++i) {
@@ -44,7 +44,7 @@ void decode_as(const Input& input, std::string_view subject, bool big_endian, st
       input.fail(subject, " holds ", value, " at position ", i, ", which does not fit a ", 8 * sizeof(To),
                  std::is_integral_v<To> ? "-bit integer" : "-bit float");
     }
-    to[i] = static_cast<To>(value);
+    if (to != nullptr) to[i] = static_cast<To>(value);
   }
 }
 

@@ -27,7 +27,7 @@ struct NumberFormat {
 // Refuses a shape that is past the limits above.
 std::size_t count_elements(const Input& input, const Shape& shape);
 
-// Fills `to` with the numbers in `data`. `subject` names them when one does not fit T.
+// Fills `to`, unless it is null, with the numbers in `data`. `subject` names them when one does not fit T.
 template <class T>
 void decode(const Input& input, std::string_view subject, NumberFormat format, std::string_view data, T* to);
 

@@ -91,21 +91,41 @@ NumberFormat format_of(const Input& input, const Tensor& wanted, const std::stri
              counts ? "I64" : "F16, BF16, F32 or F64");
 }
 
-void fill(const Input& input, const Tensor& tensor, const StoredTensor& stored) {
-  const std::string subject = "tensor " + in_quotes(tensor.name);
-  const NumberFormat format = format_of(input, tensor, stored.type);
-  const std::size_t needed = count_elements(input, stored.shape) * format.bytes;
-  input.require(stored.data.size() == needed, subject, " has ", stored.data.size(), " bytes but ",
-                stored.type, " of shape ", shape_text(stored.shape), " needs ", needed);
-  switch (tensor.type) {
-    case TensorType::f32:
-      return decode(input, subject, format, stored.data, static_cast<f32*>(tensor.data));
-    case TensorType::f64:
-      return decode(input, subject, format, stored.data, static_cast<f64*>(tensor.data));
-    case TensorType::i64:
-      return decode(input, subject, format, stored.data, static_cast<Index*>(tensor.data));
+// A stored tensor whose type, size and numbers have been found to suit a wanted one.
+class Filling {
+ public:
+  Filling(const Input& input, const Tensor& wanted, const StoredTensor& stored)
+      : input_(input),
+        wanted_(wanted),
+        subject_("tensor " + in_quotes(wanted.name)),
+        format_(format_of(input, wanted, stored.type)),
+        data_(stored.data) {
+    const std::size_t needed = count_elements(input, stored.shape) * format_.bytes;
+    input.require(data_.size() == needed, subject_, " has ", data_.size(), " bytes but ", stored.type,
+                  " of shape ", shape_text(stored.shape), " needs ", needed);
+    decode_into(nullptr);
   }
-}
+
+  void fill() const { decode_into(wanted_.data); }
+
+ private:
+  void decode_into(void* to) const {
+    switch (wanted_.type) {
+      case TensorType::f32:
+        return decode(input_, subject_, format_, data_, static_cast<f32*>(to));
+      case TensorType::f64:
+        return decode(input_, subject_, format_, data_, static_cast<f64*>(to));
+      case TensorType::i64:
+        return decode(input_, subject_, format_, data_, static_cast<Index*>(to));
+    }
+  }
+
+  const Input& input_;
+  const Tensor& wanted_;
+  std::string subject_;
+  NumberFormat format_;
+  std::string_view data_;
+};
 
 StoredTensor as_stored(const Tensor& tensor) {
   std::size_t bytes = tensor.type == TensorType::f32 ? 4 : 8;
@@ -157,7 +177,10 @@ Metadata read_tensors(const Source& source, std::vector<Tensor>& wanted, std::st
     std::erase_if(wanted, [&](const Tensor& each) { return !groups.contains(each.group); });
     require_rule(input, file, wanted, rule);
     require_match(input, file, wanted);
-    for (const Tensor& tensor : wanted) fill(input, tensor, file.tensors.at(tensor.name));
+    std::vector<Filling> fillings;
+    fillings.reserve(wanted.size());
+    for (const Tensor& tensor : wanted) fillings.emplace_back(input, tensor, file.tensors.at(tensor.name));
+    for (const Filling& filling : fillings) filling.fill();
     return std::move(file.metadata);
   });
 }

@@ -3,7 +3,7 @@
 namespace nnlayers::detail {
 
 template <class R>
-std::vector<Tensor> name_tensors(const char* operation, HostWeights<R>& weights,
+std::vector<Tensor> name_tensors(const char* operation, R* parameters, Buffers<R> buffers,
                                  const std::vector<Slot>& slots, const std::vector<std::string>& layers,
                                  FileKind kind) {
   std::vector<Tensor> tensors;
@@ -13,7 +13,7 @@ std::vector<Tensor> name_tensors(const char* operation, HostWeights<R>& weights,
     if (slot.is_only_in_checkpoints()) {
       if (kind == FileKind::checkpoint)
         tensors.emplace_back(training_prefix + slot.layer + slot.tensor.name, Shape{},
-                             weights.buffers().counters + slot.at);
+                             buffers.counters + slot.at);
       continue;
     }
     if (previous == nullptr || previous->layer != slot.layer) ++layer_count;
@@ -24,10 +24,9 @@ std::vector<Tensor> name_tensors(const char* operation, HostWeights<R>& weights,
     name += slot.tensor.name;
 
     if (slot.kind == Slot::Kind::counter) {
-      tensors.emplace_back(name, Shape{}, weights.buffers().counters + slot.at);
+      tensors.emplace_back(name, Shape{}, buffers.counters + slot.at);
     } else {
-      R* const all =
-          slot.kind == Slot::Kind::statistic ? weights.buffers().statistics : weights.parameters.data();
+      R* const all = slot.kind == Slot::Kind::statistic ? buffers.statistics : parameters;
       const Index size = slot.tensor.size;
       tensors.emplace_back(name,
                            slot.kind == Slot::Kind::matrix ? Shape{slot.rows, size / slot.rows} : Shape{size},
@@ -39,9 +38,9 @@ std::vector<Tensor> name_tensors(const char* operation, HostWeights<R>& weights,
   return tensors;
 }
 
-template std::vector<Tensor> name_tensors(const char*, HostWeights<f32>&, const std::vector<Slot>&,
+template std::vector<Tensor> name_tensors(const char*, f32*, Buffers<f32>, const std::vector<Slot>&,
                                           const std::vector<std::string>&, FileKind);
-template std::vector<Tensor> name_tensors(const char*, HostWeights<f64>&, const std::vector<Slot>&,
+template std::vector<Tensor> name_tensors(const char*, f64*, Buffers<f64>, const std::vector<Slot>&,
                                           const std::vector<std::string>&, FileKind);
 
 }  // namespace nnlayers::detail

@@ -94,6 +94,8 @@ TEST_CASE("a file that does not fit the model is refused and changes nothing") {
   check("names '0.weight' twice", file_of(both_entries() + "," + weight_entry()));
   check("has type 'I32'", with_bias("I32", "[2]", 24, 32));
   check("has 8 bytes but F64", with_bias("F64", "[2]", 24, 32));
+  check("does not fit a 32-bit float", file_of(weight_entry() + "," + entry("0.bias", "F64", "[2]", 24, 40),
+                                               std::string(24, '\0') + raw<double>({0, 1e300})));
   check("overlaps", with_bias("F32", "[2]", 20, 28));
   check("gap", with_bias("F16", "[2]", 28, 32));
   check("after its last tensor", with_bias("F16", "[2]", 24, 28));

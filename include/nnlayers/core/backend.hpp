@@ -13,7 +13,7 @@ namespace nnlayers::detail {
 //
 // Memory, for any trivially copyable element:
 //   upload(device, to, host, bytes)      `host` may be reused as soon as it returns
-//   download(device, host, Matrix from)  packs the rows; waits
+//   download(device, Matrix from, receive)   calls receive(span) on the host with the next elements; waits
 //   copy(device, Matrix to, Matrix from) the two do not overlap
 //   zero(device, to, bytes)
 //   gather(device, to_x, x, to_targets, targets, order, first)   to[i] = from[order(first + i)], for both

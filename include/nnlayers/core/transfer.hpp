@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <iterator>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -52,6 +53,21 @@ void upload_elements(const Device& device, T* to, const From* host, std::size_t 
   }
 }
 
+template <class T, class Device>
+void download_into(const Device& device, T* host, std::type_identity_t<Matrix<const T>> from) {
+  Kernels<Device>::download(device, from,
+                            [&](std::span<const T> some) { host = std::ranges::copy(some, host).out; });
+}
+
+// The vector grows as the elements arrive, which spares filling it with zeros first.
+template <class T, class Device>
+std::vector<T> download_elements(const Device& device, Matrix<const T> from) {
+  auto host = room_on_huge_pages<T>(static_cast<std::size_t>(from.rows * from.columns));
+  Kernels<Device>::download(
+      device, from, [&](std::span<const T> some) { host.insert(host.end(), some.begin(), some.end()); });
+  return host;
+}
+
 // While the result lives, `device` may use the batches, even those made by another device object.
 template <class Device, class... Batches>
 auto share(const Device& device, const char* operation, const Batches&... batches) {
@@ -85,17 +101,7 @@ auto upload(const Device& device, const Range& values) {
 // The rows, packed, on the host. Waits for the device.
 template <Rows X>
 std::vector<ValueOf<X>> download(const X& x) {
-  using Kernels = detail::Kernels<DeviceOf<X>>;
-  const detail::Matrix<const ValueOf<X>> rows(x.matrix());
-  const auto size = static_cast<std::size_t>(x.size());
-  auto host = detail::room_on_huge_pages<ValueOf<X>>(size);
-  if (Kernels::is_host && rows.stride == rows.columns) {
-    host.assign(rows.data, rows.data + size);  // spares filling it with zeros first
-  } else {
-    host.resize(size);
-    Kernels::download(x.device(), host.data(), rows);
-  }
-  return host;
+  return detail::download_elements<ValueOf<X>>(x.device(), x.matrix());
 }
 
 template <int Width, class T = f32, class Device>

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <functional>
 #include <initializer_list>
+#include <span>
 #include <type_traits>
 
 #include <nnlayers/core/backend.hpp>
@@ -73,9 +74,12 @@ struct Kernels<Cpu> : cpu::OperationKernels {
     if (bytes > 0) std::memmove(to, host, bytes);
   }
 
-  template <class From>
-  static void download(const Cpu& device, std::remove_const_t<From>* host, Matrix<From> from) {
-    copy(device, Matrix<std::remove_const_t<From>>{host, from.rows, from.columns}, from);
+  template <class T>
+  static void download(const Cpu& /*device*/, Matrix<const T> from, auto receive) {
+    if (from.stride == from.columns)
+      return receive(std::span(from.data, from.data + from.rows * from.columns));
+    for (Index row = 0; row < from.rows; ++row)
+      receive(std::span(from.row(row), from.row(row) + from.columns));
   }
 
   template <class T, class From>

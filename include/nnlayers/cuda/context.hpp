@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -79,6 +80,12 @@ struct Grid {
   bool cooperative = false;  // all blocks run at once, so they may wait for one another
 };
 
+// Takes a download on the host, some whole elements at a time.
+struct Receiver {
+  std::size_t element_bytes;
+  std::function<void(const void* elements, std::size_t count)> take;
+};
+
 class CudaMemory;
 class Staging;
 
@@ -101,7 +108,7 @@ class CudaContext {
   bool capturing() const;
   void synchronize();
   void upload(void* to, const void* host, std::size_t bytes);
-  void download(void* host, const void* from, std::size_t bytes);
+  void download(const void* from, std::size_t bytes, const Receiver& receiver);
 
   // The compute capability, such as 90, that the kernel's code for this card was written for. It may be older
   // than the card's own.

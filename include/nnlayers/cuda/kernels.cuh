@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include <nnlayers/core/backend.hpp>
 #include <nnlayers/cuda/activation_kernels.cuh>
 #include <nnlayers/cuda/convey.hpp>
@@ -40,8 +42,11 @@ struct Kernels<Cuda> : ops::OperationKernels {
   }
 
   template <class T>
-  static void download(const Cuda& device, T* host, Matrix<const T> from) {
-    download_rows(device, host, as_bytes(from));
+  static void download(const Cuda& device, Matrix<const T> from, auto receive) {
+    const auto take = [&](const void* elements, std::size_t count) {
+      receive(std::span(static_cast<const T*>(elements), count));
+    };
+    download_rows(device, as_bytes(from), {sizeof(T), take});
   }
 
   template <class T>

@@ -12,7 +12,7 @@
 namespace nnlayers::detail {
 
 void upload_bytes(const Cuda& device, void* to, const void* host, std::size_t bytes);
-void download_rows(const Cuda& device, void* host, ConstBytes from);
+void download_rows(const Cuda& device, ConstBytes from, const Receiver& receiver);
 void zero_bytes(const Cuda& device, void* to, std::size_t bytes);
 void copy_rows(const Cuda& device, Bytes to, ConstBytes from);
 // list[i] = order(first + i), on a stream of the current card. `list` may be pinned memory.

@@ -42,8 +42,8 @@ struct TrainingState {
 
   // Files that are already saved hold these names and shapes. Changing one takes a new format version.
   std::vector<Tensor> tensors(const char* operation, const std::vector<std::string>& layers) {
-    std::vector<Tensor> all =
-        name_tensors(operation, weights, Slots::of<Model>(), layers, FileKind::checkpoint);
+    std::vector<Tensor> all = name_tensors(operation, weights.parameters.data(), weights.buffers(),
+                                           Slots::of<Model>(), layers, FileKind::checkpoint);
     int group = 0;
     const auto add = [&](const char* name, const Shape& shape, auto* data) {
       all.emplace_back(std::string(training_prefix) + name, shape, data).group = group;
@@ -71,7 +71,8 @@ struct TrainingState {
     add("stopping.least_loss", {}, &stopping.least_loss);
     add("stopping.epochs_since", {}, &stopping.epochs_since);
 
-    for (Tensor& tensor : name_tensors(operation, best, Slots::of<Model>(), {}, FileKind::checkpoint)) {
+    for (Tensor& tensor : name_tensors(operation, best.parameters.data(), best.buffers(), Slots::of<Model>(),
+                                       {}, FileKind::checkpoint)) {
       tensor.name = training_prefix + ("best." + tensor.name);
       tensor.group = best_group;
       all.push_back(std::move(tensor));

@@ -48,7 +48,7 @@ void write_tensors(const std::string& path, const std::vector<Tensor>& tensors, 
                    std::string_view rule = {});
 
 // The file must have these tensors and no others, but for a checkpoint's when none of those is wanted.
-// Removes from `wanted` the groups that it lacks.
+// Removes from `wanted` the groups that it lacks. It writes to no tensor until all have passed their checks.
 Metadata read_tensors(const Source& source, std::vector<Tensor>& wanted, std::string_view rule = {});
 
 }  // namespace detail

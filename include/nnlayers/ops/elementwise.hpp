@@ -121,19 +121,14 @@ template <Dynamic X>
 std::vector<ValueOf<X>> download(const X& x) {
   using T = ValueOf<X>;
   const detail::Strided<const T> from = x.strided();
-  std::vector<T> host(static_cast<std::size_t>(from.size()));
   const auto download_rows = [&](detail::Strided<const T> rows) {
-    detail::Kernels<DeviceOf<X>>::download(x.device(), host.data(),
-                                           host.empty() ? detail::Matrix<const T>{} : rows.matrix());
+    return detail::download_elements(x.device(),
+                                     rows.size() == 0 ? detail::Matrix<const T>{} : rows.matrix());
   };
-  if (from.is_row_major()) {
-    download_rows(from);
-  } else {
-    const detail::ops::Spare<T> packed(x.device(), from);
-    detail::ops::copy_elements(x.device(), packed, from);
-    download_rows(packed);
-  }
-  return host;
+  if (from.is_row_major()) return download_rows(from);
+  const detail::ops::Spare<T> packed(x.device(), from);
+  detail::ops::copy_elements(x.device(), packed, from);
+  return download_rows(packed);
 }
 
 }  // namespace nnlayers

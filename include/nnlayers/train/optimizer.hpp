@@ -158,7 +158,7 @@ class Optimizer {
 
   detail::StepState counters(const char* operation) const {
     detail::StepState host;
-    detail::Kernels<Device>::download(network(operation).device, &host, counters_.matrix());
+    detail::download_into(network(operation).device, &host, counters_.matrix());
     return host;
   }
 

@@ -34,13 +34,13 @@ struct Weights {
   // These two wait for the device. The first leaves the parameters unset.
   HostWeights<R> buffers_to_host() const {
     HostWeights<R> host(extent);
-    Kernels<Device>::download(block.device(), host.block.data(), block.matrix());
+    download_into(block.device(), host.block.data(), block.matrix());
     return host;
   }
 
   HostWeights<R> to_host() const {
     HostWeights<R> host = buffers_to_host();
-    Kernels<Device>::download(parameters.device(), host.parameters.data(), parameters.matrix());
+    download_into(parameters.device(), host.parameters.data(), parameters.matrix());
     return host;
   }
 

@@ -64,6 +64,20 @@ auto compiled_sets() {
 #endif
 }
 
+bool is_intel() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
+// A Xeon's last cache is hardly faster than memory.
+Index uncached_bytes_for(InstructionSet set) {
+  const bool is_xeon = is_intel() && set != InstructionSet::sse2 && set != InstructionSet::avx2;
+  return Index{is_xeon ? 8 : 32} << 20;
+}
+
 // Intel's bf16 dot products run at about half the speed of its f32 multiply-adds.
 bool pays_here(InstructionSet set) { return set != InstructionSet::avx512_bf16 || !is_intel(); }
 
@@ -87,14 +101,6 @@ int choose_threads(Index wanted) {
 
 }  // namespace
 
-bool is_intel() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("intel");
-#else
-  return false;
-#endif
-}
-
 bool is_granted_amx() {
 #ifdef __x86_64__
   static const bool granted = syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, amx_state) == 0;
@@ -107,6 +113,7 @@ bool is_granted_amx() {
 DeviceState::DeviceState(KernelSet chosen, int threads)
     : kernels(chosen),
       changes_mode_slowly(is_intel() || chosen.id == InstructionSet::sse2),
+      uncached_bytes(uncached_bytes_for(chosen.id)),
       pool(std::make_shared<Pool>(std::make_shared<Heap>())),
       workers(threads) {}
 

@@ -15,7 +15,6 @@ struct KernelSet {
   const FormulaKernels* formulas;
 };
 
-bool is_intel();
 // Asks Linux, once, to let this process use AMX. That makes its signal frames larger, so only bf16 asks.
 bool is_granted_amx();
 
@@ -56,6 +55,7 @@ struct DeviceState {
 
   KernelSet kernels;
   bool changes_mode_slowly;  // more so than one sample looks for tiny numbers
+  Index uncached_bytes;      // a thread that moves so many gains nothing from the caches
   std::shared_ptr<Pool> pool;
   Workers workers;
 };

@@ -28,13 +28,6 @@ constexpr Index short_row = 64 / sizeof(R);
 template <class R>
 constexpr Index short_reduced_row = std::is_same_v<R, f64> ? 64 : 256;
 
-// A thread that moves this many bytes gains nothing from the caches. A Xeon's last is hardly faster than
-// memory.
-Index uncached_bytes(InstructionSet set) {
-  const bool is_xeon = is_intel() && set != InstructionSet::sse2 && set != InstructionSet::avx2;
-  return Index{is_xeon ? 8 : 32} << 20;
-}
-
 bool is_packed(const Layout& x) { return x.row_stride == x.columns; }
 bool repeats_a_row(const Layout& x) { return x.rows > 1 && x.row_stride == 0; }
 
@@ -79,7 +72,7 @@ template <class R>
 class Pieces {
  public:
   Pieces(const Sweep& sweep, const DeviceState& state)
-      : sweep_(sweep), kernels_(state.piece_kernels<R>()), uncached_bytes_(uncached_bytes(state.kernels.id)) {
+      : sweep_(sweep), state_(state), kernels_(state.piece_kernels<R>()) {
     const Layout& all = sweep.positions;
     const bool may_join =
         !sweep.whole_rows && all.rows > 1 && all.row_stride == all.columns * all.column_stride;
@@ -151,7 +144,7 @@ class Pieces {
       if (!repeats_a_row(x) && x.column_stride != 0) bytes += x.size() * element_bytes(x);
     }
     const bool fills_lines = y.rows == 1 || (y.row_stride % line == 0 && y.columns % line == 0);
-    const Index least = tasks > 1 ? uncached_bytes_ / 4 * 3 : uncached_bytes_;  // neighbours share the cache
+    const Index least = state_.uncached_bytes / 4 * (tasks > 1 ? 3 : 4);  // neighbours share the cache
     return bytes / tasks >= least && fills_lines && std::bit_cast<std::uintptr_t>(y.data) % 64 == 0;
   }
 
@@ -211,8 +204,8 @@ class Pieces {
   Index room() const { return uniform_ ? line : round_up(rows_ * columns_, line); }
 
   const Sweep& sweep_;
+  const DeviceState& state_;
   const PieceKernels<R>& kernels_;
-  Index uncached_bytes_;
   int buffers_ = 0;
   int x_buffer_[most_inputs] = {};
   int y_buffer_ = in_place;

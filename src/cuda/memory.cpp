@@ -55,8 +55,7 @@ cudaStream_t CudaMemory::stream() const {
 
 void CudaMemory::close() noexcept {
   const CurrentCard current(card_);
-  finished_ = wait_for_card();
-  closed_ = true;
+  stage_ = wait_for_card() ? Stage::finished : Stage::closed_with_work_left;
 }
 
 void* CudaMemory::allocate(std::size_t bytes) {
@@ -75,9 +74,9 @@ void* CudaMemory::allocate(std::size_t bytes) {
 
 void CudaMemory::release(void* memory, std::size_t /*bytes*/) noexcept {
   const CurrentCard current(card_);
-  if (pool_ && !closed_ && reaches_stream()) {
+  if (pool_ && stage_ == Stage::open && reaches_stream()) {
     if (cudaFreeAsync(memory, stream_) != cudaSuccess) cudaGetLastError();
-  } else if (finished_ || wait_for_card()) {  // cudaFree does not wait for a pool's memory
+  } else if (stage_ == Stage::finished || wait_for_card()) {  // cudaFree does not wait for a pool's memory
     Destroyer<cudaFree>{}(memory);
   }
 }

@@ -26,6 +26,8 @@ class CudaMemory final : public MemorySource {
   bool recording() const override { return is_capturing(stream()); }
 
  private:
+  enum class Stage { open, closed_with_work_left, finished };
+
   bool reaches_stream() const;
 
   int card_;
@@ -35,8 +37,7 @@ class CudaMemory final : public MemorySource {
   OwnedMemoryPool pool_;  // null where the driver has no stream-ordered allocator
   DeviceMemory rendezvous_;
   PinnedMemory label_fault_;
-  std::atomic<bool> closed_ = false;
-  std::atomic<bool> finished_ = false;  // closed, with no work left
+  std::atomic<Stage> stage_ = Stage::open;
 };
 
 // Pinned host memory. Its users wait for their copies before they give it back.

@@ -72,6 +72,18 @@ GPU_TEST("work runs on the user's stream, which may be destroyed before the batc
   CHECK(cudaGetLastError() == cudaSuccess);
 }
 
+GPU_TEST("a device destroyed during another stream's capture frees nothing that its kernels still use") {
+  const Stream other;
+  std::optional<Job> job(std::in_place, nn::Cuda{}, 20000);
+  for (int step = 0; step < 10; ++step) job->trainer.step(job->x, job->t);
+  REQUIRE(cudaStreamBeginCapture(other.handle, cudaStreamCaptureModeRelaxed) == cudaSuccess);
+  job.reset();
+  cudaGraph_t graph = nullptr;
+  CHECK(cudaStreamEndCapture(other.handle, &graph) == cudaErrorStreamCaptureInvalidated);
+  cudaGetLastError();
+  CHECK(cudaDeviceSynchronize() == cudaSuccess);
+}
+
 GPU_TEST("a device on cudaStreamPerThread serves the thread that made it, and refuses others") {
   Job job(nn::Cuda({.stream = cudaStreamPerThread}), 100);
   job.after_steps(1);

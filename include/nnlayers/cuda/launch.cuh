@@ -68,12 +68,17 @@ __device__ __forceinline__ void unrolled(Body&& body) {
 __device__ inline Index grid_thread() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ inline Index grid_threads() { return Index{gridDim.x} * blockDim.x; }
 
-// True in exactly one block's calling thread: the last to get here, which sees what the others wrote before.
-// One thread of each block calls it.
+// One thread of each block calls this, and it is true in the last to get here. That one may overwrite what
+// the others have read and used already. It waits for no stores, which would take about a microsecond.
+__device__ inline bool has_read_last(Rendezvous* rendezvous) {
+  return gridDim.x == 1 || atomicInc(&rendezvous->arrivals, gridDim.x - 1) == gridDim.x - 1;
+}
+
+// The same, but the last also sees what the others wrote before.
 __device__ inline bool arrives_last(Rendezvous* rendezvous) {
   if (gridDim.x == 1) return true;
   __threadfence();
-  const bool last = atomicInc(&rendezvous->arrivals, gridDim.x - 1) == gridDim.x - 1;
+  const bool last = has_read_last(rendezvous);
   __threadfence();
   return last;
 }

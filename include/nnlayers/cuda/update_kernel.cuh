@@ -89,14 +89,19 @@ struct Update {
     R gradients_[Together] = {};
   };
 
-  // One warp of each block calls this. The counters are advanced by whichever is last to have read them.
+  // One warp of each block calls `begin`, and `end` after the block barrier that shares the decision.
   template <class Loss>
-  __device__ void settle(const Loss& loss, Decision& decision) const {
+  __device__ StepState begin(const Loss& loss, Decision& decision) const {
     StepState state = *memory.state;
     loss.enter(state);
     if (lane() == 0) decision = decide(state);
-    __syncwarp();
-    if (uniform(lane() == 0 && arrives_last(rendezvous)) == 0) return;
+    return state;
+  }
+
+  // The counters are advanced by whichever block is last to have read them.
+  template <class Loss>
+  __device__ void end(const Loss& loss, StepState state) const {
+    if (uniform(lane() == 0 && has_read_last(rendezvous)) == 0) return;
     loss.report(state);
     state.finish_step(!state.not_finite);
     if (lane() == 0) *memory.state = state;
@@ -119,8 +124,10 @@ __global__ void update_kernel(Update<Rule, R> update) {
   await_earlier_kernels();
   typename Update<Rule, R>::template Share<1> share(update, update.count, grid_thread(), grid_threads());
   share.load_gradients();
-  if (threadIdx.x < warp_size) update.settle(EnteredLoss{}, decision.Alias());
+  StepState state;
+  if (threadIdx.x < warp_size) state = update.begin(EnteredLoss{}, decision.Alias());
   __syncthreads();
+  if (threadIdx.x < warp_size) update.end(EnteredLoss{}, state);
   share.apply(decision.Alias());
 }
 
@@ -149,13 +156,14 @@ __global__ __launch_bounds__(1024) void sum_and_update_kernel(Update<Rule, float
   typename Update<Rule, float>::Held held{};
   await_earlier_kernels();
   if (likely >= 0) held = update.load(likely);
+  StepState state;
   if (decides) {
-    update.settle(loss, decision.Alias());
+    state = update.begin(loss, decision.Alias());
   } else {
     strip.load<5>();  // with 32 threads down, a row from each multiprocessor
   }
   __syncthreads();
-  if (decides) return;
+  if (decides) return update.end(loss, state);
   strip.finish([&](Index /*band*/, Index column, float gradient) {
     const bool is_held = column == strip.likely_column();
     const Index i = is_held ? likely : parameter_at(column);

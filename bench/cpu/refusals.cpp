@@ -50,6 +50,9 @@ int main() {
   const auto idx = [](auto bytes) { nn::read_idx(bytes); };
   const auto npy = [](auto bytes) { nn::read_npy(bytes); };
   const auto csv = [](auto bytes) { nn::read_csv(bytes, {.targets = {-1}}); };
+  const auto lenient_csv = [](auto bytes) {
+    nn::read_csv(bytes, {.targets = {-1}, .missing = nn::Missing::drop});
+  };
 
   std::printf("\nRefusing files of %zu MB\n", file_bytes / 1'000'000);
   time_refusal("safetensors header", filled(length_of<std::uint64_t>(100'000'001) + "{", " "), weights);
@@ -62,4 +65,6 @@ int main() {
   time_refusal("CSV cell", filled("a,b\n1,", "x"), csv);
   time_refusal("CSV labels", filled("name,y\n", labelled_rows(4097)), csv);
   time_refusal("CSV values", filled("name,y\n", labelled_rows(4096)), csv);
+  time_refusal("CSV labels, under drop", filled("name,y\n", labelled_rows(4097)), lenient_csv);
+  time_refusal("CSV values, under drop", filled("name,y\n", labelled_rows(4096)), lenient_csv);
 }

@@ -135,6 +135,12 @@ TEST_CASE("a file is refused where it passes a limit, and not at its end") {
   for (int row = 0; row < 9000; ++row) mostly_numbers += "2,1\n";
   CHECK(read(mostly_numbers, {.targets = {1}, .missing = nn::Missing::drop}).inputs.values ==
         Values(9000, 2));
+  for (const auto missing : {nn::Missing::drop, nn::Missing::fill}) {
+    CHECK_REFUSED("over 4096 different labels",
+                  read(rows(25000, 4097) + fault, {.targets = {1}, .missing = missing}));
+    CHECK_REFUSED("rows of 4097 values are past the limit",
+                  read(long_file, {.targets = {1}, .missing = missing}));
+  }
   // A target's labels take one column.
   CHECK_REFUSED("a quotation mark", nn::read_csv(bytes(long_file), {.targets = {0}}));
 }

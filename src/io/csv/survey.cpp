@@ -13,6 +13,9 @@ namespace nnlayers::detail {
 namespace {
 
 constexpr std::size_t most_labels = 4096;
+// Words before a column's first number that may yet be dropped or filled. After more, the limits on labels
+// apply.
+constexpr Index most_leading_strays = 16384;
 constexpr Index most_values = Index{1} << 32;
 
 // Counts one sort of cell, and keeps the first for a message.
@@ -108,10 +111,7 @@ class ColumnSurvey {
       input.fail(words_.describe(layout), " is not a number, but others there are", advice);
     input.require(words_.count > 0, "column ", request_.position + 1, " ", in_quotes(column.name),
                   " has no values; list it under `ignore`");
-    if (labels_.size() > most_labels) {
-      input.fail(words_.describe(layout), " is one of over ", most_labels,
-                 " different labels, which is the limit; list the column under `ignore`");
-    }
+    if (labels_.size() > most_labels) refuse_as_labels(layout);
     for (const auto& [label, seen] : labels_) {
       require_utf8(layout, label, layout.place(seen.line, request_.position));
       column.labels.push_back(label);
@@ -123,9 +123,9 @@ class ColumnSurvey {
   // Its share of a row's values, going by the rows so far. Refuses them if they hold too many labels.
   Index width_so_far(const CsvLayout& layout, Missing missing) const {
     if (numbers_.count > 0 || request_.holds == ColumnRequest::numbers) return 1;
-    // Its words may yet prove to be strays among numbers, which are dropped or filled.
-    if (request_.holds == ColumnRequest::unknown && missing != Missing::refuse) return 1;
-    if (labels_.size() > most_labels) decide(layout);
+    const bool allows_strays = request_.holds == ColumnRequest::unknown && missing != Missing::refuse;
+    if (allows_strays && words_.count <= most_leading_strays) return 1;
+    if (labels_.size() > most_labels) refuse_as_labels(layout);
     return request_.is_target ? 1 : std::max<Index>(1, std::ssize(labels_));
   }
 
@@ -153,6 +153,11 @@ class ColumnSurvey {
   static void require_utf8(const CsvLayout& layout, std::string_view text, std::string_view place) {
     if (!is_utf8(text))
       layout.input().fail(place, ": ", in_quotes(text), " is not UTF-8; save the file as UTF-8");
+  }
+
+  [[noreturn]] void refuse_as_labels(const CsvLayout& layout) const {
+    layout.input().fail(words_.describe(layout), " is one of over ", most_labels,
+                        " different labels, which is the limit; list the column under `ignore`");
   }
 
   void require_one_spelling(const CsvLayout& layout) const {

@@ -176,7 +176,8 @@ void Operations<R>::linear_weight_gradient(const Cpu& device, Matrix<const R> dy
   } else {
     const Arithmetic<R>& math = state.arithmetic<R>();
     const BlockGradient<R> add_block(math, dy, x, dbias != nullptr);
-    const Split split = state.workers.split(dense_work(dy.rows, x.columns, outputs), dy.rows / block_rows);
+    const double work = std::max(dense_work(dy.rows, x.columns, outputs), streaming_work(dy.rows, outputs));
+    const Split split = state.workers.split(work, dy.rows / block_rows);
     const Index bias_at = outputs * x.columns;
     const Index size = bias_at + (dbias ? outputs : 0);
     const Index rooms = split.tasks * add_block.room_size();

@@ -103,7 +103,8 @@ class Filling {
     const std::size_t needed = count_elements(input, stored.shape) * format_.bytes;
     input.require(data_.size() == needed, subject_, " has ", data_.size(), " bytes but ", stored.type,
                   " of shape ", shape_text(stored.shape), " needs ", needed);
-    decode_into(nullptr);
+    const bool narrows = wanted.type == TensorType::f32 && format_.bytes > sizeof(f32);
+    if (narrows) decode_into(nullptr);
   }
 
   void fill() const { decode_into(wanted_.data); }

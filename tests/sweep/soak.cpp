@@ -10,12 +10,17 @@ struct Outcome {
   std::size_t growth_bytes = 0;  // after the first thousand steps
 };
 
+nn::Cpu another_like(const nn::Cpu& /*device*/) { return nn::Cpu{}; }
+#ifdef GPU_TEST
+nn::Cuda another_like(const nn::Cuda& device) { return test_gpu(device.context().card().forced_plan); }
+#endif
+
 // Has a device of its own, and so its own stream and pool.
 template <class Device>
-Outcome train_for_long(Index steps) {
+Outcome train_for_long(const Device& like, Index steps) {
   constexpr Index most_rows = 200;
   constexpr Index warm_steps = 1000;
-  const Device device;
+  const Device device = another_like(like);
   auto net = nn::build<nn::Mlp<nn::Tanh, 5, 24, 3>>(device);
   nn::Trainer trainer(net, nn::Mse{}, nn::Adam{});
   const auto x = nn::upload<5, float>(device, uniform_values(most_rows * 5, 1));
@@ -33,10 +38,10 @@ Outcome train_for_long(Index steps) {
 
 }  // namespace
 
-DEVICE_TEST("soak: a million steps of changing sizes, on four host threads, repeat in flat memory") {
+PLAN_TEST("soak: a million steps of changing sizes, on four host threads, repeat in flat memory") {
   constexpr Index steps = 250000;
   std::future<Outcome> runs[4];
-  for (auto& run : runs) run = std::async(std::launch::async, train_for_long<Device>, steps);
+  for (auto& run : runs) run = std::async(std::launch::async, train_for_long<Device>, device, steps);
   Values first;
   for (auto& run : runs) {
     const Outcome outcome = run.get();

@@ -13,8 +13,10 @@ from pathlib import Path
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 INPUTS, HIDDEN, WIDE, OUTPUTS, OCTAVES, FIT_BATCH = 30, 72, 1000, 5, 4, 1024  # as in features.cpp
+COMPILED = ("predict", "call", "step", "backward", "evaluate", "fit")  # the calls that torch.compile changes
 FUSED_ADAM = partial(torch.optim.Adam, fused=True)
 
 
@@ -27,6 +29,17 @@ class Formula(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.function(x, self.inner(x))
+
+
+class Columnwise(nn.Module):
+    """A function of x and of a parameter for each column."""
+
+    def __init__(self, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function, self.values = function, nn.Parameter(torch.rand(HIDDEN))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.function(x, self.values)
 
 
 def mlp(activation: Callable[[], nn.Module] = nn.ReLU, width: int = HIDDEN) -> nn.Module:
@@ -50,13 +63,28 @@ def side_by_side(a: Tensor, b: Tensor) -> Tensor:
     return torch.cat((a, b), 1)
 
 
+def first_frozen() -> nn.Module:
+    model = mlp()
+    next(model.children()).requires_grad_(False)
+    return model
+
+
+def relative_l2(y: Tensor, targets: Tensor) -> Tensor:
+    return ((y - targets).square() / (y.detach().square() + 0.01)).mean()
+
+
+def quartic(y: Tensor, targets: Tensor) -> Tensor:
+    return (y - targets).square().square().mean()
+
+
 @dataclass(frozen=True)
 class Feature:
     model: Callable[[], nn.Module] = mlp
     precision: torch.dtype = torch.float32
-    loss: Callable[[], nn.Module] = nn.MSELoss
+    loss: Callable[[Tensor, Tensor], Tensor] = functional.mse_loss
     rule: Callable[..., torch.optim.Optimizer] = FUSED_ADAM
     clips: bool = False
+    batches: int = 1  # that make up a step
 
 
 FEATURES = {
@@ -74,6 +102,8 @@ FEATURES = {
     "own activation": Feature(partial(mlp, nn.Softsign)),
     "LayerNorm": Feature(lambda: around(nn.LayerNorm(HIDDEN))),
     "BatchNorm": Feature(lambda: around(nn.BatchNorm1d(HIDDEN))),
+    "Bias": Feature(lambda: around(Columnwise(torch.add))),
+    "own layer": Feature(lambda: around(Columnwise(torch.mul))),
     "Dropout": Feature(lambda: around(nn.Dropout())),
     "Prelu": Feature(lambda: around(nn.PReLU())),
     "Softmax": Feature(lambda: around(nn.Softmax(1))),
@@ -81,9 +111,17 @@ FEATURES = {
     "Concat": Feature(lambda: around(Formula(side_by_side, nn.Linear(HIDDEN, HIDDEN)), 2 * HIDDEN)),
     "FrequencyEncoding": Feature(encoded),
     "wide": Feature(partial(mlp, width=WIDE)),
-    "Huber, Sgd": Feature(loss=nn.HuberLoss, rule=partial(torch.optim.SGD, fused=True)),
-    "BCE, RmsProp": Feature(loss=nn.BCEWithLogitsLoss, rule=partial(torch.optim.RMSprop, foreach=True)),
+    "Huber, Sgd": Feature(loss=functional.huber_loss, rule=partial(torch.optim.SGD, fused=True)),
+    "BCE, RmsProp": Feature(
+        loss=functional.binary_cross_entropy_with_logits, rule=partial(torch.optim.RMSprop, foreach=True)
+    ),
+    "L1, Adagrad": Feature(loss=functional.l1_loss, rule=partial(torch.optim.Adagrad, foreach=True)),
+    "RelativeL2, AdamW": Feature(loss=relative_l2, rule=partial(torch.optim.AdamW, fused=True)),
+    "own loss": Feature(loss=quartic),
     "clipping": Feature(clips=True),
+    "schedule": Feature(),  # PyTorch is spared its scheduler, which a graph cannot replay
+    "frozen": Feature(first_frozen),
+    "accumulation": Feature(batches=4),
 }
 
 
@@ -104,7 +142,8 @@ class Pytorch:
         self.feature, self.path, self.given_x = feature, path, x
         self.model = model.to(feature.precision)
         self.x, self.targets = x.to(feature.precision), targets.to(feature.precision)
-        self.loss, self.rule = feature.loss(), feature.rule(model.parameters())
+        with torch.device("cpu"):  # where Adagrad must count its steps, or no graph can capture it
+            self.loss, self.rule = feature.loss, feature.rule(model.parameters())
         for group in self.rule.param_groups:
             group["capturable"] = x.is_cuda
 
@@ -113,8 +152,7 @@ class Pytorch:
         return y
 
     def mean_loss(self, x: Tensor, targets: Tensor) -> Tensor:
-        loss: Tensor = self.loss(self.model(x), targets)
-        return loss
+        return self.loss(self.model(x), targets)
 
     def predict(self) -> Tensor:
         with torch.inference_mode():
@@ -122,9 +160,15 @@ class Pytorch:
 
     sample = call = predict
 
-    def step(self, rows: Tensor | slice = slice(None)) -> None:
+    def step(self) -> None:
+        self.update(
+            zip(self.x.chunk(self.feature.batches), self.targets.chunk(self.feature.batches), strict=True)
+        )
+
+    def update(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
         self.rule.zero_grad()
-        self.mean_loss(self.x[rows], self.targets[rows]).backward()
+        for x, targets in batches:
+            self.mean_loss(x, targets).backward()
         if self.feature.clips:
             nn.utils.clip_grad_value_(self.model.parameters(), 1, foreach=True)
             nn.utils.clip_grad_norm_(self.model.parameters(), 1, foreach=True)
@@ -134,23 +178,35 @@ class Pytorch:
         self.outputs(self.x.detach().requires_grad_()).backward(self.targets)
 
     def evaluate(self) -> None:
-        self.loss(self.predict(), self.targets).item()
+        with torch.inference_mode():
+            self.mean_loss(self.x, self.targets).item()
 
     def fit(self) -> None:
-        for rows in torch.randperm(len(self.x)).split(FIT_BATCH):
-            self.step(rows)
+        for run in torch.randperm(len(self.x)).split(FIT_BATCH * self.feature.batches):
+            self.update((self.x[rows], self.targets[rows]) for rows in run.split(FIT_BATCH))
 
     def build(self) -> None:
         with torch.inference_mode():
             self.feature.model().to(self.feature.precision).eval()(self.x)
 
-    def save(self) -> None:
+    def write(self, writer: Callable[[Path], None]) -> None:
         """Durably, as ours does."""
         draft = self.path.with_suffix(".draft")
-        safetensors.torch.save_file(self.model.state_dict(), draft)
+        writer(draft)
         flush(draft)
         draft.replace(self.path)
         flush(self.path.parent)
+
+    def save(self) -> None:
+        self.write(partial(safetensors.torch.save_file, self.model.state_dict()))
+
+    def checkpoint(self) -> None:
+        if not self.rule.state:  # it has moments only after a step
+            self.step()
+        self.write(partial(torch.save, (self.model.state_dict(), self.rule.state_dict())))
+        weights, moments = torch.load(self.path)
+        self.model.load_state_dict(weights)
+        self.rule.load_state_dict(moments)
 
     def load(self) -> None:
         self.model.load_state_dict(safetensors.torch.load_file(self.path))
@@ -183,8 +239,7 @@ class Contest:
         path = bytes(folder / "ours.safetensors")
         self.data = Data(rows, x.data_ptr(), targets.data_ptr(), y.data_ptr(), path)
         self.pytorch, self.compiled = (
-            kind(feature, model, x, targets, folder / "theirs.safetensors")
-            for kind in (Pytorch, CompiledPytorch)
+            kind(feature, model, x, targets, folder / "theirs") for kind in (Pytorch, CompiledPytorch)
         )
 
         start = time.perf_counter()

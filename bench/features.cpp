@@ -37,14 +37,27 @@ struct Data {
 
 using Repeat = std::function<void(std::string_view call, const Data& data, std::int64_t times)>;
 
+template <class Activation>
+using With = nn::Mlp<Activation, inputs, hidden, hidden, outputs>;
+using Plain = With<nn::Relu>;
+
+enum class Setting { none, clipping, schedule, frozen, accumulation };
+constexpr nn::Index accumulated_batches = 4;
+
 template <class Model, class T, class Loss, class Rule>
 class Subject {
  public:
   using R = nn::Real<T>;
 
-  Subject(const double* parameters, nn::Clipping clipping) : net_(device_), trainer_(net_) {
+  Subject(const double* parameters, Setting setting)
+      : net_(device_), trainer_(net_), batches_(setting == Setting::accumulation ? accumulated_batches : 1) {
     net_.set_parameters(std::vector<R>(parameters, parameters + Model::parameter_count));
-    trainer_.set_clipping(clipping);
+    trainer_.set_accumulation(batches_);
+    if (setting == Setting::clipping) trainer_.set_clipping({.value = 1, .norm = 1});
+    if (setting == Setting::schedule) trainer_.set_schedule(nn::Schedule::cosine(1'000'000), nn::Per::step);
+    if constexpr (std::is_same_v<Model, Plain>) {
+      if (setting == Setting::frozen) nn::freeze<0>(net_);
+    }
   }
 
   void run(std::string_view call, const Data& data) {
@@ -56,7 +69,9 @@ class Subject {
     } else if (call == "call") {
       (void)net_(x);
     } else if (call == "step") {
-      trainer_.step(x, targets);
+      const nn::Index rows = data.rows / batches_;
+      for (nn::Index first = 0; first < data.rows; first += rows)
+        trainer_.step(x.slice(first, rows), targets.slice(first, rows));
     } else if (call == "backward") {
       net_.backward(net_.forward(x), targets);
     } else if (call == "evaluate") {
@@ -71,6 +86,9 @@ class Subject {
       nn::save(net_, data.path);
     } else if (call == "load") {
       nn::load(net_, data.path);
+    } else if (call == "checkpoint") {
+      nn::save(trainer_, data.path);
+      nn::load(trainer_, data.path);
     } else if (call == "round trip") {
       nn::upload<inputs>(device_, nn::download(x));
     }
@@ -94,6 +112,7 @@ class Subject {
   Device device_;
   Net net_;
   nn::Trainer<Net, Loss, Rule> trainer_;
+  nn::Index batches_;  // that make up a step
 
 #ifdef __CUDACC__
   void capture_step(const Data& data) {
@@ -105,13 +124,16 @@ class Subject {
 #endif
 };
 
-template <class Model, class T = nn::f32, class Loss = nn::Mse, class Rule = nn::Adam, bool Clips = false>
+template <class Model, class T = nn::f32, class Loss = nn::Mse, class Rule = nn::Adam,
+          Setting Set = Setting::none>
 Repeat subject(const double* parameters) {
-  const nn::Clipping clipping = Clips ? nn::Clipping{.value = 1, .norm = 1} : nn::Clipping{};
   return
-      [held = std::make_shared<Subject<Model, T, Loss, Rule>>(parameters, clipping)](
+      [held = std::make_shared<Subject<Model, T, Loss, Rule>>(parameters, Set)](
           std::string_view call, const Data& data, std::int64_t times) { held->repeat(call, data, times); };
 }
+
+template <Setting Set>
+constexpr auto set_for = subject<Plain, nn::f32, nn::Mse, nn::Adam, Set>;
 
 // A user's own activation.
 struct Softsign {
@@ -120,9 +142,30 @@ struct Softsign {
   NNL_HOST_DEVICE static float slope(float y) { return (1 - nn::math::abs(y)) * (1 - nn::math::abs(y)); }
 };
 
-template <class Activation>
-using With = nn::Mlp<Activation, inputs, hidden, hidden, outputs>;
-using Plain = With<nn::Relu>;
+// A user's own layer.
+struct Gain {
+  static constexpr int inputs = hidden, outputs = hidden;
+  static constexpr std::array parameters = {nn::Parameter{"gain", hidden, 1}};
+
+  static void forward(const auto& call) {
+    nn::multiply(call.x, nn::broadcast(call.parameters, call.x), call.y);
+  }
+  static void backward(const auto& call) {
+    nn::column_sums(nn::multiply(call.x, call.dy), call.gradients);
+    nn::multiply(call.dy, nn::broadcast(call.parameters, call.dy), call.dx);
+  }
+  template <class Call>
+  NNL_HOST_DEVICE static void sample(const Call& call) {
+    for (int i = 0; i < outputs; ++i) call.y[i] = call.x[i] * call.parameters[i];
+  }
+};
+
+// A user's own loss.
+struct Quartic {
+  NNL_HOST_DEVICE float value(float y, float t) const { return (y - t) * (y - t) * (y - t) * (y - t); }
+  NNL_HOST_DEVICE float slope(float y, float t) const { return 4 * (y - t) * (y - t) * (y - t); }
+};
+
 using Square = nn::Linear<hidden, hidden>;
 
 template <class Layer, int Width = hidden>
@@ -151,6 +194,8 @@ extern "C" [[gnu::visibility("default")]] Repeat* create(const char* name, const
       {"own activation", subject<With<Softsign>>},
       {"LayerNorm", subject<Around<nn::LayerNorm<hidden>>>},
       {"BatchNorm", subject<Around<nn::BatchNorm<hidden>>>},
+      {"Bias", subject<Around<nn::Bias<hidden>>>},
+      {"own layer", subject<Around<Gain>>},
       {"Dropout", subject<Around<nn::Dropout>>},
       {"Prelu", subject<Around<nn::Prelu>>},
       {"Softmax", subject<Around<nn::Softmax>>},
@@ -160,7 +205,13 @@ extern "C" [[gnu::visibility("default")]] Repeat* create(const char* name, const
       {"wide", subject<nn::Mlp<nn::Relu, inputs, wide, wide, outputs>>},
       {"Huber, Sgd", subject<Plain, nn::f32, nn::Huber, nn::Sgd>},
       {"BCE, RmsProp", subject<Plain, nn::f32, nn::BinaryCrossEntropy, nn::RmsProp>},
-      {"clipping", subject<Plain, nn::f32, nn::Mse, nn::Adam, true>}};
+      {"L1, Adagrad", subject<Plain, nn::f32, nn::L1, nn::Adagrad>},
+      {"RelativeL2, AdamW", subject<Plain, nn::f32, nn::RelativeL2, nn::AdamW>},
+      {"own loss", subject<Plain, nn::f32, Quartic>},
+      {"clipping", set_for<Setting::clipping>},
+      {"schedule", set_for<Setting::schedule>},
+      {"frozen", set_for<Setting::frozen>},
+      {"accumulation", set_for<Setting::accumulation>}};
   return new Repeat(subjects.at(name)(parameters));
 }
 

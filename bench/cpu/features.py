@@ -9,15 +9,21 @@ import torch
 from cases import Repeat, calls, least_microseconds
 
 sys.path.append(str(Path(__file__).parents[1]))
-from feature_table import FEATURES, Contest, heading, print_first_calls, print_growth, row_of_times
+from feature_table import COMPILED, FEATURES, Contest, heading, print_first_calls, print_growth, row_of_times
 
 FEW, MANY = 24, 20000
 CALLS = (
     *(("predict", FEW), ("predict", MANY), ("call", FEW), ("call", MANY), ("step", FEW), ("step", MANY)),
-    *(("backward", MANY), ("evaluate", MANY), ("fit", MANY), ("sample", 1), ("build", FEW)),
-    *(("save", 1), ("load", 1), ("round trip", MANY)),
+    *(
+        ("backward", FEW),
+        ("backward", MANY),
+        ("evaluate", FEW),
+        ("evaluate", MANY),
+        ("fit", FEW),
+        ("fit", MANY),
+    ),
+    *(("sample", 1), ("build", FEW), ("save", 1), ("load", 1), ("checkpoint", FEW), ("round trip", MANY)),
 )
-COMPILED = ("predict", "call", "step", "backward")  # on many rows; on few, compiled code's guards cost more
 
 
 def compare_features(modules: Path, threads: int) -> None:
@@ -30,7 +36,7 @@ def compare_features(modules: Path, threads: int) -> None:
             return calls(lambda _: once())
 
         repeats: dict[str, Repeat] = {"ours": partial(contest.ours, call), "eager": theirs(False)}
-        if call in COMPILED and rows == MANY:
+        if call in COMPILED:
             repeats["compiled"] = theirs(True)
         least = least_microseconds(repeats, 3, threads)
         return least.pop("ours"), min(least.values())

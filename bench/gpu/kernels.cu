@@ -125,7 +125,7 @@ int main() try {
   bench.linear<500, 600>(400);
   bench.column_sums<1000>(1200);
   bench.column_sums<64>(1048576);
-  // The kernels were not tuned on these, but for one tile size that was added for 301 to 203.
+  // The kernels were not tuned on these, but for tile sizes that were added for 301 to 203 and 48 to 96.
   bench.linear<96, 48>(512);
   bench.linear<384, 384>(640);
   bench.linear<301, 203>(1500);

@@ -13,16 +13,16 @@ from peer_times import in_processes
 from torch_peers import replayed
 
 sys.path.append(str(Path(__file__).parents[1]))
-from feature_table import FEATURES, Contest, heading, print_first_calls, print_growth, row_of_times
+from feature_table import COMPILED, FEATURES, Contest, heading, print_first_calls, print_growth, row_of_times
 
 FEW, SOME, MANY = 24, 20000, 400000
 CALLS = (
     *(("predict", FEW), ("predict", MANY), ("call", FEW), ("call", MANY)),
-    *(("step", FEW), ("step", SOME), ("step", MANY), ("backward", MANY), ("evaluate", MANY), ("fit", SOME)),
-    *(("build", FEW), ("save", 1), ("load", 1), ("round trip", SOME)),
+    *(("step", FEW), ("step", SOME), ("step", MANY), ("backward", FEW), ("backward", MANY)),
+    *(("evaluate", FEW), ("evaluate", MANY), ("fit", FEW), ("fit", SOME)),
+    *(("build", FEW), ("save", 1), ("load", 1), ("checkpoint", FEW), ("round trip", SOME)),
 )
-COMPILED = ("predict", "call", "step", "backward")
-REPLAYED = (*COMPILED, "fit")  # the others wait for the card
+REPLAYED = ("predict", "call", "step", "backward", "fit")  # the others wait for the card
 Trial = tuple[str, str, int]  # a feature, a call and its rows
 
 prepared: list[Callable[[], tuple[Trial, tuple[float, float]]]] = []  # in each worker

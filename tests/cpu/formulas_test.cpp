@@ -55,6 +55,30 @@ void check_activation(const char* name, Function definition) {
   });
 }
 
+TEST_CASE("cpu: Sine and its slope keep their digits at any angle, and stay within 1") {
+  Numbers angles;
+  for (int quarter = -3000; quarter <= 3000; ++quarter) {
+    for (const double past : {0.0, 1e-3, 0.7}) angles.push_back(quarter * std::numbers::pi / 2 + past);
+  }
+  on_each_set(1, [&](const nn::Cpu& device) {
+    auto net = nn::build<nn::Sequential<nn::Linear<1, 1, nn::no_bias>, nn::Sine>>(device);
+    net.set_parameters(Numbers{1});
+    const auto batch = nn::upload<1, float>(device, angles);
+    const auto pass = net.forward(batch);
+    const Numbers x = numbers_of(batch);
+    const Numbers sines = numbers_of(pass.output());
+    const Numbers cosines =
+        numbers_of(net.input_gradient(pass, nn::upload<1, float>(device, Numbers(x.size(), 1))));
+    const auto is_right = [](double found, double exact) {
+      return std::abs(found) <= 1 && std::abs(found - exact) <= 4e-7 * std::max(std::abs(exact), 1e-3);
+    };
+    int wrong = 0;
+    for (std::size_t i = 0; i < x.size(); ++i)
+      wrong += is_right(sines[i], std::sin(x[i])) && is_right(cosines[i], std::cos(x[i])) ? 0 : 1;
+    CHECK(wrong == 0);
+  });
+}
+
 TEST_CASE_TEMPLATE("cpu: activations match their definitions on each instruction set", R, nn::f32, nn::f64) {
   check_activation<nn::Identity, R>("Identity", [](double x) { return x; });
   check_activation<nn::Relu, R>("Relu", [](double x) { return x < 0 ? 0 : x; });

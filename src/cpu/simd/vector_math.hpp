@@ -34,12 +34,11 @@ struct VectorMath<xsimd::batch<R>> {
   [[gnu::noinline]] static V expm1(V x) { return xsimd::expm1(x); }
   [[gnu::noinline]] static V log(V x) { return xsimd::log(x); }
   [[gnu::noinline]] static V log1p(V x) { return xsimd::log1p(x); }
-  [[gnu::noinline]] static V sin(V x) { return xsimd::sin(x); }
-  [[gnu::noinline]] static V cos(V x) { return xsimd::cos(x); }
+  NNL_INLINE static V sin(V x) { return wave<false>(x); }
+  NNL_INLINE static V cos(V x) { return wave<true>(x); }
 
   // e^x = 2^n e^r, with n whole and |r| <= ln(2) / 2. xsimd's overflows a little early, and is slower.
   NNL_INLINE static V exp(V x) {
-    constexpr R shift = 3 * R(Bits{1} << (fraction_bits - 1));  // adding it rounds n into the lowest bits
     // So few bits that n times it is exact.
     constexpr R ln2_head = is_wide ? R(0x1.62e42fefa38p-1) : R(0.693359375);
     constexpr auto ln2_tail = static_cast<R>(std::numbers::ln2_v<long double> - ln2_head);
@@ -82,11 +81,50 @@ struct VectorMath<xsimd::batch<R>> {
   using Bits = cpu::NNL_SET::Bits<R>;
   static constexpr bool is_wide = std::is_same_v<R, double>;
   static constexpr int fraction_bits = std::numeric_limits<R>::digits - 1;
+  static constexpr R shift = 3 * R(Bits{1} << (fraction_bits - 1));  // adding it rounds into the lowest bits
 
   // xsimd's gives NaN for huge arguments.
   [[gnu::noinline]] static V wide_erf(V x) { return xsimd::erf(within(x, 8)); }
 
+  template <bool IsCosine>
+  [[gnu::noinline]] static V wave_of_any(V x) {
+    return IsCosine ? xsimd::cos(x) : xsimd::sin(x);
+  }
+
+  // A sine or cosine is the sine of the way from its nearest zero, with a sign. xsimd's takes two series.
+  template <bool IsCosine>
+  NNL_INLINE static V wave(V x) {
+    if constexpr (is_wide) {
+      return wave_of_any<IsCosine>(x);
+    } else {
+      // Up to the limit, the first two parts of pi have so few bits that n times them is exact.
+      constexpr R limit = 4096;
+      constexpr R pi_head = 0x1.92p1F;
+      constexpr R pi_middle = 0x1.fb4p-11F;
+      constexpr auto pi_tail = static_cast<R>(std::numbers::pi - pi_head - pi_middle);
+      const V half_turns = x * std::numbers::inv_pi_v<R>;
+      const V shifted = (IsCosine ? half_turns + R(0.5) : half_turns) + shift;
+      const V n = IsCosine ? shifted - shift - R(0.5) : shifted - shift;
+      const V r = x - n * pi_head - n * pi_middle - n * pi_tail;
+      const auto sign = std::bit_cast<cpu::NNL_SET::Native<Bits, V::size>>(shifted) << 31;
+      const V near = within(r * sine_series(r * r), 1) ^ std::bit_cast<V>(sign);
+      const auto is_far = abs(x) > limit;
+      return xsimd::any(is_far) ? select(is_far, wave_of_any<IsCosine>(x), near) : near;
+    }
+  }
+
   // Taylor's terms from this power on, over r^Power.
+  template <int Power = 1, std::int64_t Factorial = 1>
+  NNL_INLINE static V sine_series([[maybe_unused]] V r_squared) {
+    const V own(R(1) / static_cast<R>(Factorial));
+    if constexpr (Power == 13) {
+      return own;
+    } else {
+      return own - sine_series<Power + 2, Factorial*(Power + 1) * (Power + 2)>(r_squared) * r_squared;
+    }
+  }
+
+  // Likewise.
   template <int Power = 0, std::int64_t Factorial = 1>
   NNL_INLINE static V exp_series([[maybe_unused]] V r) {
     const V own(R(1) / static_cast<R>(Factorial));

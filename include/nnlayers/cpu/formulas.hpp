@@ -55,9 +55,10 @@ using OtherFormulas =
              EachElement<ops::Constant<R>, 0>, EachElement<ops::Leaked, 2>, EachElement<ops::Leaked, 3>,
              EachElement<ops::LeakGradient, 2>>;
 template <class R>
-using Contests = TypeList<ops::WinningPosition<ops::Contest::largest, R>,
-                          ops::WinningPosition<ops::Contest::largest_magnitude, R>,
-                          ops::WinningPosition<ops::Contest::smallest_magnitude, R>>;
+using OtherReductions = TypeList<ops::WinningPosition<ops::Contest::largest, R>,
+                                 ops::WinningPosition<ops::Contest::largest_magnitude, R>,
+                                 ops::WinningPosition<ops::Contest::smallest_magnitude, R>,
+                                 ops::Reduction<double, ops::LeakGradient, ops::Plus>>;
 
 // Those with a kernel for pieces of T.
 template <class T>
@@ -65,7 +66,7 @@ using RowFormulas =
     decltype(CheapFormulas<Real<T>>{} + std::conditional_t<Half<T>, TypeList<>, OtherFormulas<T>>{});
 template <class T>
 using RowReductions =
-    decltype(CheapReductions<Real<T>>{} + std::conditional_t<Half<T>, TypeList<>, Contests<T>>{});
+    decltype(CheapReductions<Real<T>>{} + std::conditional_t<Half<T>, TypeList<>, OtherReductions<T>>{});
 
 template <class Kernel>
 struct Formula {

@@ -9,7 +9,7 @@ namespace nnlayers::detail::cpu::NNL_SET {
 // The plain loop, which the compiler vectorises for this instruction set.
 template <class Reduction, class R>
 NNL_INLINE auto partial_of_row(const Reduction& reduction, const Piece<R>& piece, Index row) {
-  constexpr int inputs = std::is_same_v<decltype(reduction.map), ops::WideProduct> ? 2 : 1;
+  constexpr int inputs = std::is_invocable_v<decltype(reduction.map), R, R> ? 2 : 1;
   return fold_row<4 * lanes<f64>, inputs>(reduction, piece, row);
 }
 

@@ -33,6 +33,14 @@ Source<R> block_of(Matrix<const R> x, Range rows) {
   return {rows_of(x, rows), x.stride == x.columns && (x.rows - rows.end()) * x.columns >= line};
 }
 
+// A product writes each of a block's rows a panel at a time, and a prefetcher follows only so many long ones.
+template <class R>
+Index rows_to_write(Index columns) {
+  constexpr Index long_row_bytes = 2048;
+  constexpr Index most_long_rows = 48;
+  return columns * Index{sizeof(R)} >= long_row_bytes ? most_long_rows : block_rows;
+}
+
 // The weight gradient of one block of rows. The product reads dy down its columns, which no prefetcher
 // follows and which evicts rows that lie far apart. So long rows are copied first, a piece at a time.
 template <class R>
@@ -136,7 +144,7 @@ void Operations<R>::linear_forward(const Cpu& device, const ActivationCall<R>& c
         packed = {room, layout.depth, layout.step, layout.dots};
         dense.pack(rows_of(weight, columns), {0, columns.count}, packed);
       }
-      own_rows.in_pieces(block_rows, [&](Range rows) {
+      own_rows.in_pieces(rows_to_write<R>(columns.count), [&](Range rows) {
         const Matrix<R> wanted = columns_of(rows_of(y, rows), columns);
         const Matrix<R> out = staged ? Matrix<R>{room + packed_size, rows.count, columns.count} : wanted;
         Dense<R>(dense).forward(rows_of(x, rows), packed, offset(bias, columns.first), activation, out, out,
@@ -193,11 +201,13 @@ void Operations<R>::linear_weight_gradient(const Cpu& device, Matrix<const R> dy
           },
           add_block.rows_at_once());
     });
-    const FloatMode mode;
-    for (Index row = 0; row < dweight.rows; ++row) {
-      sums.total(math, {row * x.columns, x.columns}, dweight.row(row), write);
-    }
-    if (dbias != nullptr) sums.total(math, {bias_at, outputs}, dbias, write);
+    const double totalling = streaming_work(split.tasks, size);
+    state.workers.run(state.workers.split(totalling, outputs), [&](Task task) {
+      const Range own = task.share(dweight.rows, 1);
+      for (Index row = own.first; row < own.end(); ++row)
+        sums.total(math, {row * x.columns, x.columns}, dweight.row(row), write);
+      if (dbias != nullptr && task.index == 0) sums.total(math, {bias_at, outputs}, dbias, write);
+    });
   }
 }
 

@@ -59,6 +59,14 @@ void download_into(const Device& device, T* host, std::type_identity_t<Matrix<co
                             [&](std::span<const T> some) { host = std::ranges::copy(some, host).out; });
 }
 
+template <class T, class Device>
+T download_one(const Device& device, const T* from) {
+  T one{};
+  Kernels<Device>::download(device, Matrix<const T>{from, 1, 1},
+                            [&](std::span<const T> only) { one = only[0]; });
+  return one;
+}
+
 // The vector grows as the elements arrive, which spares filling it with zeros first.
 template <class T, class Device>
 std::vector<T> download_elements(const Device& device, Matrix<const T> from) {

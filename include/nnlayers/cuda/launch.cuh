@@ -69,7 +69,7 @@ __device__ inline Index grid_thread() { return Index{blockIdx.x} * blockDim.x + 
 __device__ inline Index grid_threads() { return Index{gridDim.x} * blockDim.x; }
 
 // One thread of each block calls this, and it is true in the last to get here. That one may overwrite what
-// the others have read and used already. It waits for no stores, which would take about a microsecond.
+// the others have read and used already. It waits for no stores, as a fence would.
 __device__ inline bool has_read_last(Rendezvous* rendezvous) {
   return gridDim.x == 1 || atomicInc(&rendezvous->arrivals, gridDim.x - 1) == gridDim.x - 1;
 }

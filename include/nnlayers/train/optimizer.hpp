@@ -157,9 +157,7 @@ class Optimizer {
   }
 
   detail::StepState counters(const char* operation) const {
-    detail::StepState host;
-    detail::download_into(network(operation).device, &host, counters_.matrix());
-    return host;
+    return detail::download_one(network(operation).device, counters_.data());
   }
 
   template <class Value>

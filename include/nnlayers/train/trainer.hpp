@@ -71,7 +71,7 @@ class Trainer {
       optimizer_.network_->plan.evaluate(loss_, detail::read(detail::widened(device(), x)),
                                          detail::read(detail::widened(device(), targets)),
                                          batch_loss_.data());
-      detail::download_into(device(), &result, detail::read(batch_loss_));
+      result = detail::download_one(device(), batch_loss_.data());
     }
     return result.mean;
   }

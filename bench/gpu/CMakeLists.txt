@@ -57,4 +57,8 @@ foreach(position RANGE ${last})
   endif()
 endforeach()
 
-add_dependencies(benchmarks gpu_kernels gpu_evaluators gpu_features gpu_networks gpu_operations gpu_streaming)
+add_library(gpu_training OBJECT training.cu)
+target_include_directories(gpu_training PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(gpu_training PRIVATE nnlayers::nnlayers)
+
+add_dependencies(benchmarks gpu_kernels gpu_evaluators gpu_features gpu_networks gpu_operations gpu_streaming gpu_training)

@@ -109,7 +109,8 @@ def main() -> None:
     compare_fit(options.build, cases)
     if not options.only:
         draw_all(options.build, lambda calls: [time for time, _ in run_ours(options.build, calls)])
-        report_compilation(options.build, "gpu_deep128_f16")
+        for target in ("gpu_training", "gpu_deep128_f16"):
+            report_compilation(options.build, target)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-# The CPU device, its weight files and their tests alone. Unlike the readers of data sets, they need no compiled
-# library, so a cross compiler is all that it takes to build them for another processor.
+# The CPU device and its tests alone. Unlike the file readers, they need no compiled library, so a cross compiler
+# is all that it takes to build them for another processor.
 cmake_minimum_required(VERSION 4.4)
 project(nnlayers_cpu_tests LANGUAGES CXX)
 
@@ -9,20 +9,15 @@ include(${PROJECT_SOURCE_DIR}/cmake/language.cmake)
 add_compile_options(-O1 -Wall -Wextra)
 
 file(GLOB sources ${PROJECT_SOURCE_DIR}/src/core/*.cpp ${PROJECT_SOURCE_DIR}/src/train/*.cpp)
-foreach(name input json numbers output safetensors tensor_file text weights)
-  list(APPEND sources ${PROJECT_SOURCE_DIR}/src/io/${name}.cpp)
-endforeach()
 add_library(nnlayers STATIC ${sources})
 target_include_directories(nnlayers PUBLIC ${PROJECT_SOURCE_DIR}/include)
 nnlayers_link_package(Threads Threads::Threads)
-find_package(nlohmann_json REQUIRED)
-target_link_libraries(nnlayers PRIVATE nlohmann_json::nlohmann_json)
 add_subdirectory(${PROJECT_SOURCE_DIR}/src/cpu cpu)
 
 nnlayers_header_library(doctest VERSION 2.4 TARGET doctest::doctest
                         GIT https://github.com/doctest/doctest.git TAG v2.5.2 INCLUDE .)
 file(GLOB_RECURSE tests RELATIVE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/tests/*_test.cpp)
-list(FILTER tests EXCLUDE REGEX "^(cuda|host|io)/")
+list(FILTER tests EXCLUDE REGEX "^(cuda|host|io)/|^toolbox/(layers|mixed_steps|training)_")  # these need a GPU or files
 list(APPEND tests main.cpp)
 list(TRANSFORM tests PREPEND ${PROJECT_SOURCE_DIR}/tests/)
 add_executable(cpu_tests ${tests})
